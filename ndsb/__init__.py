@@ -1,0 +1,3 @@
+"""A plankton image classifier on PyTensor."""
+
+__version__ = "0.1.0"
