@@ -1,0 +1,26 @@
+"""Fixtures that all tests share."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real images and reference values, which the repository does not hold."""
+    folder = os.environ.get("NDSB_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real data, which is not in the repository: set NDSB_TEST_DATA to its folder")
+    if not Path(folder).is_dir():
+        pytest.fail(f"NDSB_TEST_DATA is {folder}, which is not a folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_cache(tmp_path_factory):
+    """Keep the tests, and the commands that they start, out of the user's image cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NDSB_CACHE", str(folder))
+        yield folder
