@@ -1,0 +1,78 @@
+"""What all commands share: the shape of their help, and errors without a traceback.
+
+Nothing heavy may be imported here, or `--help` becomes slow.
+"""
+
+import argparse
+import errno
+import sys
+import textwrap
+from collections.abc import Callable
+from typing import NoReturn
+
+from ndsb.errors import UserError
+
+MISTAKE = 2
+INTERRUPTED = 130  # the shell's convention: 128 + SIGINT
+
+_FREE_SPACE = "Free some space, or choose a folder on another disk."
+_CHECK_PERMISSIONS = "Change its permissions, or choose another path."
+_CHECK_PATH = "Check the path."
+_FIXES: dict[int | None, str] = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EFBIG: "Choose a disk that takes larger files, or raise `ulimit -f`.",
+    errno.EACCES: _CHECK_PERMISSIONS,
+    errno.EPERM: _CHECK_PERMISSIONS,
+    errno.EROFS: "Choose a folder on a disk that can be written to.",
+    errno.ENOENT: _CHECK_PATH,
+    errno.ENOTDIR: _CHECK_PATH,
+    errno.EISDIR: _CHECK_PATH,
+    errno.EEXIST: "Move it away, or choose another path.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(MISTAKE, f"error: {message}. See `{self.prog} --help`.\n")
+
+
+def parser(name: str, description: str, examples: list[str]) -> argparse.ArgumentParser:
+    """A parser for `python -m ndsb.NAME` whose help ends with `examples`, each shown as given.
+
+    An empty `name` gives the parser of `ndsb` itself.
+    """
+    return _Parser(
+        prog=f"python -m ndsb.{name}" if name else "ndsb",
+        description=description,
+        epilog="examples:\n" + textwrap.indent("\n".join(examples), "  "),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        # An abbreviation that works today would break when a later option shares its letters.
+        allow_abbrev=False,
+    )
+
+
+def run(work: Callable[[], int]) -> int:
+    """Do `work` and return the exit status. Only a fault of ours gets a traceback."""
+    try:
+        return work()
+    except UserError as error:
+        _report(f"error: {error}", error)
+        return MISTAKE
+    except OSError as error:
+        _report(f"error: {_explain(error)}", error)
+        return MISTAKE
+    except KeyboardInterrupt as interrupt:
+        _report("Interrupted.", interrupt)
+        return INTERRUPTED
+
+
+def _explain(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    # Not str(error): it repeats the file name, and hides the cause of an error that has no number.
+    cause = error.strerror or " ".join(map(str, error.args))
+    return f"{place}{cause.rstrip('.')}. {_FIXES.get(error.errno, '')}".rstrip()
+
+
+def _report(message: str, error: BaseException) -> None:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
