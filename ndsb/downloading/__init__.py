@@ -1,0 +1,1 @@
+"""Fetching the labelled images from NOAA or Kaggle, whole or not at all."""
