@@ -1,0 +1,25 @@
+"""Reading images, preprocessing and caching them, and splitting them for validation."""
+
+from ndsb.datasets.dataset import Dataset, load_dataset
+from ndsb.datasets.fingerprints import copy_groups, fingerprint, matches
+from ndsb.datasets.generated import generate
+from ndsb.datasets.pictures import Picture, UnreadableImage
+from ndsb.datasets.preprocessing import Preprocessing
+from ndsb.datasets.records import Record, read_records
+from ndsb.datasets.splits import split, split_by_list
+
+__all__ = [
+    "Dataset",
+    "Picture",
+    "Preprocessing",
+    "Record",
+    "UnreadableImage",
+    "copy_groups",
+    "fingerprint",
+    "generate",
+    "load_dataset",
+    "matches",
+    "read_records",
+    "split",
+    "split_by_list",
+]

@@ -1,0 +1,52 @@
+"""What is known of each cached image, and the HDF5 file that holds it."""
+
+import hashlib
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from ndsb.files import write_bytes
+
+CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+@dataclass(frozen=True)
+class Index:
+    sources: list[str]
+    stamp: str  # Of the source files and of our code.
+    pixels_stamp: str
+    digest: str
+    skipped: dict[str, str]  # The reason for each id. The arrays have a row for each other record.
+    sizes: NDArray[np.int32]
+    fingerprints: NDArray[np.uint8]
+    groups: NDArray[np.int64]
+
+
+def write_index(path: Path, index: Index, pixels: Path, side: int) -> None:
+    # HDF5 can crash the process once a write has failed, so it writes to memory only,
+    # and the pixels are an external dataset, which Python has already written.
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        for name, value in vars(index).items():
+            file[name] = value if isinstance(value, np.ndarray) else json.dumps(value)
+        file.create_dataset("pixels", (len(index.sizes), side, side), np.uint8, external=pixels)
+    content = buffer.getvalue()
+    write_bytes(path, content + hashlib.sha256(content).digest())
+
+
+def read_index(path: Path) -> Index | None:
+    """Return None if the file is missing, damaged or of another layout."""
+    stored = path.read_bytes() if path.is_file() else b""
+    content, checksum = stored[:-CHECKSUM_BYTES], stored[-CHECKSUM_BYTES:]
+    if hashlib.sha256(content).digest() != checksum:
+        return None
+    with h5py.File(io.BytesIO(content)) as file:
+        values = {name: data[()] for name, data in file.items() if name != "pixels"}
+    if values.keys() != Index.__annotations__.keys():
+        return None
+    return Index(**{name: json.loads(v) if isinstance(v, bytes) else v for name, v in values.items()})
