@@ -1,7 +1,8 @@
 """Reading images, preprocessing and caching them, and splitting them for validation."""
 
+from ndsb.datasets.copies import copy_groups, matches
 from ndsb.datasets.dataset import Dataset, load_dataset
-from ndsb.datasets.fingerprints import copy_groups, fingerprint, matches
+from ndsb.datasets.fingerprints import fingerprint
 from ndsb.datasets.generated import generate
 from ndsb.datasets.pictures import Picture, UnreadableImage
 from ndsb.datasets.preprocessing import Preprocessing

@@ -15,7 +15,8 @@ import platformdirs
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from ndsb.datasets.fingerprints import FINGERPRINT_BYTES, copy_groups, fingerprint
+from ndsb.datasets.copies import copy_groups
+from ndsb.datasets.fingerprints import FINGERPRINT_BYTES, fingerprint
 from ndsb.datasets.index import Index, read_index, write_index
 from ndsb.datasets.pictures import UnreadableImage
 from ndsb.datasets.preprocessing import Preprocessing
@@ -36,7 +37,7 @@ def open_cached(
     root = Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute() / "datasets"
     sources = [str(path.resolve()) for path in paths]
     entry = root / _hash([sources, asdict(preprocessing)])
-    stamp = _hash([_code_version(), [(record.id, record.label, record.stamp) for record in records]])
+    stamp = _hash([_code_version(), [f"{record.id}\0{record.label}\0{record.stamp}" for record in records]])
     try:
         root.mkdir(parents=True, exist_ok=True)
         with _lock(entry):

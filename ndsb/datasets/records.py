@@ -5,10 +5,9 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
-from ndsb.datasets.pictures import FORMAT_OF_SUFFIX, Picture, decode
+from ndsb.datasets.pictures import FORMAT_OF_SUFFIX, Picture
 from ndsb.datasets.trees import File, Parts, Tree, is_zip, printable, read_tree
 from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
@@ -102,11 +101,7 @@ def _unlabelled_records(path: Path, images: list[File]) -> list[Record]:
 
 
 def _record(image: File, depth: int, label: str | None = None, sample: str | None = None) -> Record:
-    return Record("/".join(image.parts[depth:]), label, sample, partial(_read_picture, image), image.stamp)
-
-
-def _read_picture(image: File) -> Picture:
-    return decode(image.read())
+    return Record("/".join(image.parts[depth:]), label, sample, image.read_picture, image.stamp)
 
 
 def _is_image(file: File) -> bool:

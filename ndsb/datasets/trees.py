@@ -3,13 +3,11 @@
 import os
 import unicodedata
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from ndsb.datasets.pictures import UnreadableImage
+from ndsb.datasets.pictures import Picture, UnreadableImage, decode
 from ndsb.errors import UserError
 
 Parts: TypeAlias = tuple[str, ...]
@@ -21,7 +19,11 @@ JUNK_NAMES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "
 class File(NamedTuple):
     parts: Parts
     stamp: str
-    read: Callable[[], bytes]
+    location: str | tuple[zipfile.ZipFile, zipfile.ZipInfo]
+
+    def read_picture(self) -> Picture:
+        location = self.location
+        return decode(_read_file(location) if isinstance(location, str) else _read_entry(*location))
 
 
 @dataclass
@@ -79,7 +81,7 @@ def _add_folder(tree: Tree, folder: str, parts: Parts, ancestors: frozenset[str]
 
 
 def _disk_file(path: str, parts: Parts) -> File:
-    return File(parts, _stamp(path), partial(_read_file, path))
+    return File(parts, _stamp(path), path)
 
 
 def _stamp(path: str | Path) -> str:
@@ -108,7 +110,7 @@ def _add_zip(tree: Tree, path: Path) -> None:
     stamp = _stamp(path)
     for entry in archive.infolist():
         name = printable(entry.filename).replace("\\", "/")
-        parts = tuple(part for part in name.split("/") if part not in ("", ".", ".."))
+        parts = tuple([part for part in name.split("/") if part not in ("", ".", "..")])
         is_folder = name.endswith("/")
         folder = parts if is_folder else parts[:-1]
         if folder not in tree.folders:
@@ -116,7 +118,7 @@ def _add_zip(tree: Tree, path: Path) -> None:
                 continue
             tree.folders.update(folder[:depth] for depth in range(len(folder) + 1))
         if parts and not is_folder and not _is_junk(parts[-1]):
-            tree.files.append(File(parts, stamp, partial(_read_entry, archive, entry)))
+            tree.files.append(File(parts, stamp, (archive, entry)))
 
 
 def _read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

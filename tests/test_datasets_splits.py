@@ -1,0 +1,107 @@
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ndsb.datasets import Preprocessing, generate, load_dataset, read_records, split, split_by_list
+from ndsb.errors import UserError
+
+
+class Labels(SimpleNamespace):
+    """What a split needs of a Dataset, without the images."""
+
+    def __init__(self, labels, groups=None, ids=None):
+        groups = range(len(labels)) if groups is None else groups
+        ids = ids or [f"{label}/{row}.png" for row, label in enumerate(labels)]
+        super().__init__(
+            labels=np.array(labels), groups=np.array(groups), ids=ids, skipped=[("0/bad.png", "")]
+        )
+
+    def __len__(self):
+        return len(self.ids)
+
+
+def test_each_class_gives_its_share_and_each_image_goes_to_one_side():
+    dataset = Labels(np.repeat([0, 1, 2], [40, 8, 100]))
+    training, validation = split(dataset, 0.25, seed=0)
+    assert np.bincount(dataset.labels[validation]).tolist() == [10, 2, 25]
+    assert sorted([*training, *validation]) == list(range(148))
+
+
+def test_the_seed_decides_the_split():
+    first, again, other = (split(Labels([0, 1] * 50), 0.25, seed)[1].tolist() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_many_small_classes_still_give_the_fraction():
+    assert len(split(Labels(np.repeat(range(50), 2)), 0.2, seed=0)[1]) == 20
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_copies_stay_together_and_every_class_keeps_a_training_image(seed):
+    rng = np.random.default_rng(seed)
+    dataset = Labels([*rng.integers(0, 12, 80), 12], rng.integers(0, 60, 81))
+    training, validation = split(dataset, rng.uniform(0.3, 0.99), seed)
+    assert not set(dataset.groups[training]) & set(dataset.groups[validation])
+    assert set(dataset.labels[training]) == set(dataset.labels)
+
+
+def test_a_picture_saved_again_into_another_class_stays_with_its_original(tmp_path):
+    data = generate(tmp_path, n_classes=2, per_class=8)
+    for file in sorted(data.glob("arrow_worm/*.png")):
+        Image.open(file).save(data / "spiny_star" / f"{file.stem}.jpg")
+    shutil.copy(data / "spiny_star/0000.png", data / "spiny_star/twin.png")
+    dataset = load_dataset([data], Preprocessing(8), progress=False)
+    held_out = {dataset.ids[row] for row in split(dataset, 0.5, seed=0)[1]}
+    originals = {id_[-8:-4] for id_ in held_out if id_.startswith("arrow_worm")}
+    assert originals and originals == {id_[-8:-4] for id_ in held_out if id_.endswith(".jpg")}
+    assert ("spiny_star/0000.png" in held_out) == ("spiny_star/twin.png" in held_out)
+
+
+@pytest.mark.parametrize(
+    ("fraction", "seed", "message"),
+    [
+        (0, 0, "between"),
+        (25, 0, "between"),
+        (np.nan, 0, "between"),
+        (0.5, -1, "seed"),
+        (0.01, 0, "leaves none"),
+    ],
+)
+def test_an_impossible_split_is_refused(fraction, seed, message):
+    with pytest.raises(UserError, match=message):
+        split(Labels([0, 0, 1, 1]), fraction, seed)
+
+
+def test_a_list_from_windows_is_read_and_copies_of_its_images_are_not_trained_on(tmp_path):
+    (tmp_path / "list").write_bytes(b"\xef\xbb\xbf1\\3.png\r\n\r\n0/0.png \r\n0/0.png\r\n0/bad.png")
+    training, validation = split_by_list(Labels([0, 0, 1, 1, 1], [0, 1, 2, 3, 0]), str(tmp_path / "list"))
+    assert (training.tolist(), validation.tolist()) == ([1, 2], [0, 3])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "Cannot read"),
+        (b"\n", "names no readable image"),
+        (b"0/0.png\n1/1.png", "leaves no image for training"),
+        (b"0/0.png\n7.png", r"not in the data: 7\.png.*such as 0/0\.png"),
+        ("0/0.png".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_bad_list_is_refused(tmp_path, content, message):
+    if content:
+        (tmp_path / "list").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        split_by_list(Labels([0, 1]), str(tmp_path / "list"))
+
+
+def test_the_real_set_splits_as_in_the_post_and_by_the_winners_list(real_data):
+    records = read_records([real_data / "ndsb/train.zip"], labelled=True)
+    classes, labels = np.unique([record.label for record in records], return_inverse=True)
+    dataset = Labels(labels, ids=[record.id for record in records])
+    assert len(classes) == 121
+    assert list(map(len, split(dataset, 0.25, seed=0))) == [22_752, 7_584]
+    assert list(map(len, split_by_list(dataset, "winners"))) == [27_299, 3_037]
