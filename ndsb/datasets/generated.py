@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from ndsb.errors import UserError
-from ndsb.files import replacing
 
 CANVAS = 160
 
@@ -132,8 +131,8 @@ def generate(folder: Path, n_classes: int = 10, per_class: int = 40, seed: int =
         class_folder = folder / kind.__name__
         class_folder.mkdir(parents=True, exist_ok=True)
         for number in range(per_class):
-            with replacing(class_folder / f"{number:04d}.png") as partial:
-                _photograph(kind, np.random.default_rng([seed, label, number])).save(partial, "PNG")
+            image = _photograph(kind, np.random.default_rng([seed, label, number]))
+            image.save(class_folder / f"{number:04d}.png")
     return folder
 
 
