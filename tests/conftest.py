@@ -1,6 +1,7 @@
 """Fixtures that all tests share."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,16 @@ def temporary_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NDSB_CACHE", str(folder))
         yield folder
+
+
+@pytest.fixture(params=["c", "numba", "jax"])
+def backend(request):
+    if request.param == "c" and not shutil.which("g++"):
+        pytest.skip("needs a C++ compiler")
+    return request.param
+
+
+@pytest.fixture
+def mode(backend):
+    """The backend's name as `pytensor.function` takes it."""
+    return {"c": "CVM", "numba": "NUMBA", "jax": "JAX"}[backend]

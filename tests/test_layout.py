@@ -13,13 +13,13 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 ROWS = [
     {"__init__", "__main__", "train", "predict", "evaluate", "export", "download"},
     {"estimator", "cluster", "reports", "outputs"},
-    {"training", "inference"},
+    {"training", "inference", "model"},
     {"recipes"},
     {"layers", "updates", "init"},
     {"ops"},
     {"datasets", "augment", "metrics"},
     {"kernels"},
-    {"errors", "files", "extras", "cli", "downloading"},
+    {"errors", "files", "tables", "storage", "extras", "cli", "downloading"},
 ]
 ROW_OF = {part: row for row, parts in enumerate(ROWS) for part in parts}
 

@@ -1,0 +1,56 @@
+"""Dropout, as in the first post: nothing is rescaled in training, and prediction shrinks the output."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+
+from ndsb.init import Rng
+from ndsb.layers.modes import mark
+from ndsb.ops.masks import Mask
+
+
+class DropoutLayer:
+    """Zero each value with probability `dropout`, with a mask for each example or one for the batch.
+
+    `srng` is a seed, a PyTensor `RandomStream`, or a symbolic integer from which the mask is hashed.
+    Left out, a seed is drawn from `rng`. With a seed or a stream, each call draws a new mask.
+    """
+
+    def __init__(
+        self, rng: Rng | None, input: Any, dropout: float, srng: Any = None, by_example: bool = True
+    ) -> None:
+        if not 0 <= dropout < 1:
+            raise ValueError(
+                f"Dropout is the probability of dropping a value: from 0 to below 1, not {dropout}."
+            )
+        self.params: list[Any] = []
+        self.output = self.output_shrunk = input
+        if dropout > 0:
+            prob_retain = 1 - dropout
+            like = input if by_example else pt.zeros(input.shape[1:], input.dtype)
+            self.output = input * _mask(rng, srng, like, prob_retain)
+            self.output_shrunk = input * np.asarray(prob_retain, input.dtype)
+            mark(self.output, self.output_shrunk)
+
+
+def _mask(rng: Rng | None, srng: Any, like: Any, prob_retain: float) -> Any:
+    if hasattr(srng, "uniform"):
+        return (srng.uniform(size=like.shape) < prob_retain).astype(like.dtype)
+    if rng is None and srng is None:
+        raise ValueError("Dropout needs `rng` or `srng`.")
+    # Layers that are given one seed still get masks of their own.
+    salt = np.frombuffer(rng.bytes(4) if rng else bytes(4), np.uint32)[0]
+    seed = srng if isinstance(srng, pt.TensorVariable) else _counter(int(srng or 0))
+    return Mask(float(prob_retain))(seed, like, pytensor.shared(np.asarray(salt), name="dropout_salt"))
+
+
+def _counter(start: int) -> Any:
+    counter: Any = pytensor.shared(np.asarray(start % 2**32, np.uint32), name="dropout_seed")
+    with warnings.catch_warnings():
+        # Deprecated, but there is no other way for a plain `pytensor.function` to move it on.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        counter.default_update = counter + np.uint32(1)
+    return counter

@@ -1,0 +1,37 @@
+"""Shared variables for a layer's weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile import SharedVariable
+
+
+def parameter(
+    given: Any,
+    default: Callable[[tuple[int, ...]], np.ndarray],
+    shape: tuple[int, ...],
+    input: Any,
+    layer: str | None,
+    role: str,
+) -> Any:
+    """`given` itself if it is shared. Else a new shared variable, in the precision of `input`."""
+    name, shape = f"{layer}_{role}" if layer else role, tuple(int(side) for side in shape)
+    if isinstance(given, SharedVariable):
+        value = given.get_value(borrow=True)
+    else:
+        dtype = "float64" if input.dtype == "float64" else "float32"
+        value = np.array(default(shape) if given is None else given, dtype, order="C")
+    if value.shape != shape:
+        raise ValueError(f"{name} has shape {value.shape}, but this layer needs {shape}.")
+    return (
+        given
+        if isinstance(given, SharedVariable)
+        else pytensor.shared(value, name=name, shape=shape, borrow=True)
+    )
+
+
+def known_sides(x: Any) -> list[Any]:
+    """The shape of one example, as numbers wherever PyTensor knows them, so that later layers do too."""
+    return [x.shape[axis] if side is None else side for axis, side in enumerate(x.type.shape) if axis]

@@ -1,0 +1,111 @@
+"""What all our Ops share: one method for the CPU backends, one for JAX, and a gradient made from those."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Apply, Op, Variable
+from pytensor.tensor import TensorVariable
+
+from ndsb.kernels.memory import contiguous
+
+Arrays = Sequence[np.ndarray]
+
+# An Op's fields are its identity: PyTensor merges equal Ops, and Numba's cache is keyed on their `repr`.
+op_class = functools.partial(dataclasses.dataclass, unsafe_hash=True)
+
+
+class KernelOp(Op):
+    """An Op that runs as a kernel under the C and Numba backends, and as a JAX function under JAX."""
+
+    takes_strided_arrays = False
+
+    def run(self, *inputs: Any) -> Arrays:
+        """The outputs, as new contiguous arrays."""
+        raise NotImplementedError
+
+    def run_jax(self, *inputs: Any) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def run_any(self, *inputs: Any) -> tuple[np.ndarray, ...]:
+        arrays = map(np.asarray, inputs)
+        return tuple(self.run(*(arrays if self.takes_strided_arrays else map(contiguous, arrays))))
+
+    def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
+        for cell, value in zip(output_storage, self.run_any(*inputs), strict=True):
+            cell[0] = value
+
+    def __str__(self) -> str:
+        return repr(self)
+
+
+class DifferentiableOp(KernelOp):
+    """Its first output is the result. Any others are notes for the gradient, and have none themselves."""
+
+    default_output = 0
+
+    def run_gradient(
+        self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]
+    ) -> Arrays:
+        """A gradient for each input. Those whose index is not `wanted` are not looked at."""
+        raise NotImplementedError
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        dy = cotangents[0].astype(outputs[0].dtype)
+        gradient = Gradient(self, len(inputs), tuple(range(len(inputs))))
+        return list(gradient.make_node(*inputs, *outputs, dy).outputs)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[output is node.outputs[0] for output in node.outputs] for _ in node.inputs]
+
+
+@op_class()
+class Gradient(KernelOp):
+    """From an Op's inputs, its outputs and its result's gradient to the gradients of the `wanted` inputs."""
+
+    op: DifferentiableOp
+    n_inputs: int
+    wanted: tuple[int, ...]
+
+    def make_node(self, *operands: Any) -> Apply:
+        return Apply(self, operands, [operands[index].type() for index in self.wanted])
+
+    def infer_shape(self, *args: Any) -> list[Any]:
+        return [args[-1][index] for index in self.wanted]
+
+    def run(self, *operands: Any) -> Arrays:
+        inputs, outputs = operands[: self.n_inputs], operands[self.n_inputs : -1]
+        gradients = self.op.run_gradient(inputs, outputs, operands[-1], self.wanted)
+        return [gradients[index] for index in self.wanted]
+
+    def run_jax(self, *operands: Any) -> Sequence[Any]:
+        import jax
+
+        # XLA merges this second forward pass with the first.
+        _, pull_back = jax.vjp(lambda *inputs: self.op.run_jax(*inputs)[0], *operands[: self.n_inputs])
+        gradients = pull_back(operands[-1])
+        return [gradients[index] for index in self.wanted]
+
+
+def as_floats(*tensors: Any) -> list[TensorVariable]:
+    """The tensors in one type: float64 if any of them is, else float32."""
+    variables = [pt.as_tensor_variable(tensor) for tensor in tensors]
+    dtype = "float64" if any(variable.dtype == "float64" for variable in variables) else "float32"
+    return [variable.astype(dtype) for variable in variables]
+
+
+def channels_last(images: Any) -> TensorVariable:
+    """From Theano's layout to the kernels'. Between two of our Ops this cancels with `channels_first`."""
+    images = pt.as_tensor_variable(images)
+    if images.ndim != 4:
+        raise ValueError(
+            f"Images need four axes (batch, channel, row, column), but these have {images.ndim}."
+        )
+    return images.dimshuffle(0, 2, 3, 1)
+
+
+def channels_first(images: Any) -> TensorVariable:
+    return images.dimshuffle(0, 3, 1, 2)

@@ -1,0 +1,91 @@
+"""Maximum and mean pooling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Apply
+from pytensor.tensor import TensorVariable
+
+from ndsb.kernels import pooling as kernel
+from ndsb.kernels.pooling import Pooling
+from ndsb.ops.base import Arrays, DifferentiableOp, as_floats, channels_first, channels_last, op_class
+
+Pair = int | Sequence[int]
+
+
+def pool2d(
+    input: Any, size: Pair = 2, stride: Pair | None = None, padding: Pair = 0, mode: str = "max"
+) -> TensorVariable:
+    """Pool (batch, channel, row, column) images by "max" or "mean", dropping a ragged border.
+
+    The stride is the window's size unless given. Padding never wins a maximum and does not count in a mean.
+    """
+    if mode not in ("max", "mean"):
+        raise ValueError(f'The pooling mode is "max" or "mean", not {mode!r}.')
+    size, padding = pair(size, "size", 1), pair(padding, "padding", 0)
+    if padding[0] >= size[0] or padding[1] >= size[1]:
+        raise ValueError(f"Padding of {padding} fills a whole {size} window. Use less.")
+    pooling = Pooling(size, size if stride is None else pair(stride, "stride", 1), padding, mode == "mean")
+    return channels_first(Pool(pooling)(*as_floats(channels_last(input))))
+
+
+def global_pool(input: Any, mode: str = "mean") -> TensorVariable:
+    """One value for each map: from (batch, channel, row, column) to (batch, channel)."""
+    input = pt.as_tensor_variable(input)
+    if None in input.type.shape[2:]:
+        raise ValueError(
+            "Global pooling needs the maps' size. Give the input a shape, as in `pt.specify_shape`."
+        )
+    return pool2d(input, input.type.shape[2:], mode=mode)[:, :, 0, 0]
+
+
+def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
+    """(rows, columns), from one whole number or two."""
+    values = np.atleast_1d(value)
+    if values.shape not in ((1,), (2,)) or values.dtype.kind not in "iu" or values.min() < least:
+        raise ValueError(f"The {name} is one or two whole numbers of at least {least}, not {value!r}.")
+    return int(values[0]), int(values[-1])
+
+
+def pool_jax(x: Any, pooling: Pooling) -> Any:
+    from jax import lax, numpy
+
+    padding = [(0, 0), *((side, side) for side in pooling.padding), (0, 0)]
+    window = (1, *pooling.size, 1), (1, *pooling.stride, 1), padding
+    if not pooling.mean:
+        return lax.reduce_window(x, -np.inf, lax.max, *window)
+    counts = lax.reduce_window(numpy.ones_like(x[:1, :, :, :1]), 0.0, lax.add, *window)
+    return lax.reduce_window(x, 0.0, lax.add, *window) / counts
+
+
+@op_class()
+class Pool(DifferentiableOp):
+    pooling: Pooling
+
+    def output_shape(self, x: Sequence[Any]) -> tuple[Any, ...]:
+        sides = [
+            None if x[1 + axis] is None else self.pooling.output_side(x[1 + axis], axis) for axis in (0, 1)
+        ]
+        if any(isinstance(side, int) and side < 1 for side in sides):
+            raise ValueError(f"Maps of {x[1]} x {x[2]} are too small to pool by {self.pooling.size}.")
+        return x[0], *sides, x[3]
+
+    def make_node(self, x: Any) -> Apply:  # type: ignore[override]
+        return Apply(self, [x], [pt.tensor(dtype=x.dtype, shape=self.output_shape(x.type.shape))])
+
+    def infer_shape(self, *args: Any) -> list[Any]:
+        return [self.output_shape(*args[-1])]
+
+    def run(self, *inputs: Any) -> Arrays:
+        self.output_shape(inputs[0].shape)
+        return [kernel.forward(inputs[0], self.pooling)]
+
+    def run_gradient(
+        self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]
+    ) -> Arrays:
+        return [kernel.backward(inputs[0], outputs[0], dy, self.pooling)]
+
+    def run_jax(self, *inputs: Any) -> Sequence[Any]:
+        return [pool_jax(inputs[0], self.pooling)]

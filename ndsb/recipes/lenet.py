@@ -1,0 +1,55 @@
+"""The first post's network and training. docs/reproduction.md gives each choice that the post left open."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from ndsb.errors import UserError
+from ndsb.recipes.settings import Count, Fraction, Layers, Recipe, Side, Width, Widths
+
+POSTED_LOG_LOSS = 1.16
+
+
+class LeNet(Recipe):
+    network: str = "lenet"
+
+    # Given by the post.
+    side: Side = 120
+    validation: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    filters: Widths = [5, 5, 4, 3]
+    hidden: Width = 500
+    dropout: Fraction = 0.5
+    optimizer: Literal["momentum", "nesterov", "adamw", "muon"] = "momentum"
+    schedule: Literal["halving", "linear"] = "halving"
+    learning_rate: PositiveFloat = 0.04
+    keep: Literal["best", "last"] = "best"
+
+    # Left open by it.
+    nkerns: Widths = [16, 32, 64, 128]
+    activation: str | float = "relu"
+    gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 1.0, 4.0]
+    pixel_scale: PositiveFloat = 50.0
+    epochs: Count = 30
+    batch_size: Count = 32
+    rho: Fraction = 0.9
+    clip: NonNegativeFloat = 0.01
+    l2: NonNegativeFloat = 2e-5
+    l2_fall: Annotated[float, Field(ge=1)] = 10.0
+
+    def describe(self) -> Layers:
+        if len(self.nkerns) != len(self.filters):
+            raise UserError(
+                f"nkerns needs one number for each of the {len(self.filters)} filters, not {self.nkerns}."
+            )
+        conv_gain, hidden_gain, logistic_gain = self.gains
+        conv_pool = {"type": "conv_pool", "activation": self.activation, "gain": conv_gain}
+        hidden = {"type": "hidden", "activation": "sigmoid", "gain": hidden_gain}
+        return [
+            {"name": "rotations", "type": "cyclic_slice"},
+            *(
+                {"name": f"layer{index}", **conv_pool, "maps": maps, "size": size}
+                for index, (maps, size) in enumerate(zip(self.nkerns, self.filters, strict=True))
+            ),
+            {"name": "layer_h0", **hidden, "units": self.hidden, "dropout": self.dropout},
+            {"name": "layer_logistic", "type": "logistic", "gain": logistic_gain},
+        ]

@@ -1,0 +1,161 @@
+"""A network's graphs and weights, built from named layers or by a function of the user's."""
+
+import inspect
+import runpy
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pydantic import ConfigDict, ValidationError, validate_call
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import ancestors
+
+from ndsb.errors import UserError
+from ndsb.layers import for_prediction, state_updates
+from ndsb.recipes.catalogue import CATALOGUE, Site
+from ndsb.recipes.reading import explain
+from ndsb.recipes.settings import Layers
+
+Weights = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The symbolic inputs of a network."""
+
+    images: Any  # float32 (batch, 1, side, side), with 0 as the background
+    sizes: Any  # float32 (batch, 2): the logarithms of the original height and width, near 0 and of spread 1
+    seed: Any  # an integer that differs at each step, for `srng`
+
+
+# From (rng, inputs, n_classes) to logits, or to a pair of them: for training, and for prediction.
+Builder = Callable[[np.random.Generator, Inputs, int], Any]
+
+
+class Network:
+    """Logits have a row for each image, or several views of the whole batch one after another."""
+
+    def __init__(
+        self,
+        source: Layers | Builder,
+        side: int,
+        n_classes: int,
+        seed: int = 0,
+        weights: Weights | None = None,
+    ) -> None:
+        self.n_classes = n_classes
+        self.inputs = Inputs(
+            pt.tensor("images", dtype="float32", shape=(None, 1, side, side)),
+            pt.tensor("sizes", dtype="float32", shape=(None, 2)),
+            pt.scalar("seed", dtype="uint32"),
+        )
+        build = source if callable(source) else partial(_build_layers, source, weights or {})
+        built = build(np.random.default_rng(seed), self.inputs, n_classes)
+        pair = built if isinstance(built, tuple) else (built,)
+        if not all(
+            isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes)
+            for x in pair
+        ):
+            raise UserError(
+                f"A network must end in the logits of {n_classes} classes, as a logistic layer does."
+            )
+        self.training_logits, self.prediction_logits = pair[0], for_prediction(pair[-1])
+        self.state_updates = state_updates(self.training_logits)
+
+        self.variables = named_variables([self.training_logits, self.prediction_logits])
+        untrained, trained = dict(self.state_updates), set(ancestors([self.training_logits]))
+        self.params = [
+            v for v in self.variables.values() if v in trained and v not in untrained and "float" in v.dtype
+        ]
+        if weights is not None:
+            set_values(self.variables, weights)
+
+
+def named_variables(outputs: list[Any]) -> dict[str, Any]:
+    """The shared variables under `outputs`. Those without a name of their own are numbered."""
+    variables, seen = {}, Counter[str]()
+    for variable in ancestors(outputs):
+        if isinstance(variable, SharedVariable):
+            if not isinstance(variable, pt.TensorVariable):
+                raise UserError(
+                    "A network that draws from a generator cannot be resumed. Pass `srng=inputs.seed`."
+                )
+            name = variable.name or "unnamed"
+            seen[name] += 1
+            variable.name = name if seen[name] == 1 else f"{name}#{seen[name]}"
+            variables[variable.name] = variable
+    return variables
+
+
+def get_values(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        name: np.array(variable.get_value(borrow=True), variable.dtype)
+        for name, variable in variables.items()
+    }
+
+
+def set_values(variables: Mapping[str, Any], values: Weights) -> None:
+    needed = {name: variable.get_value(borrow=True).shape for name, variable in variables.items()}
+    stored = {name: value.shape for name, value in values.items()}
+    for name in sorted(needed | stored):
+        if needed.get(name) != stored.get(name):
+            raise UserError(
+                f"The stored weights are another network's: {name} is {stored.get(name, 'missing')} there and "
+                f"{needed.get(name, 'missing')} here. Use the network that they were trained with."
+            )
+    for name, variable in variables.items():
+        variable.set_value(values[name])
+
+
+def read_python(path: Path) -> tuple[Builder, dict[str, Any]]:
+    """Run a recipe file that the user has named, for its `build` function and its `settings`."""
+    names = runpy.run_path(str(path))
+    if not callable(names.get("build")) or not isinstance(names.get("settings", {}), dict):
+        raise UserError(
+            f"{path} must define `build(rng, inputs, n_classes)`, and may define a dict `settings`."
+        )
+    return names["build"], names.get("settings", {}) | {"network": "python"}
+
+
+def connect(layers: Layers) -> Layers:
+    """Spell out what a recipe may leave out: each layer's name, and the layer before it as its input."""
+    connected, previous = [], "images"
+    for index, layer in enumerate(layers):
+        connected.append({"name": f"layer{index}", "inputs": [previous]} | layer)
+        previous = connected[-1]["name"]
+    return connected
+
+
+def _build_layers(
+    layers: Layers, stored: Weights, rng: np.random.Generator, inputs: Inputs, n_classes: int
+) -> Any:
+    outputs = {"images": inputs.images, "sizes": inputs.sizes}
+    for options in connect(layers):
+        name, kind, sources = str(options.pop("name")), str(options.pop("type", None)), options.pop("inputs")
+        if kind not in CATALOGUE:
+            raise UserError(f"Layer {name} has the type {kind!r}. Choose from {', '.join(CATALOGUE)}.")
+        if (
+            name in outputs
+            or not isinstance(sources, list)
+            or not all(str(source) in outputs for source in sources)
+        ):
+            raise UserError(
+                f"Layer {name} needs a name of its own, and a list of inputs from {', '.join(outputs)}."
+            )
+        build = validate_call(CATALOGUE[kind], config=ConfigDict(strict=True, arbitrary_types_allowed=True))
+        try:
+            site = Site(name, rng, inputs.seed, n_classes, stored)
+            outputs[name] = build(site, *(outputs[str(source)] for source in sources), **options)
+        except ValidationError as error:
+            known = inspect.getfullargspec(CATALOGUE[kind]).kwonlyargs
+            raise UserError(f"Layer {name}: {explain(error, known)}") from None
+        except (ValueError, TypeError, IndexError, AttributeError, MemoryError) as error:
+            raise UserError(f"Layer {name} does not fit its inputs. {error}") from None
+    if kind != "logistic":
+        raise UserError(f"The last layer must be of the type logistic, not {kind}.")
+    return outputs[name]

@@ -1,0 +1,85 @@
+"""From names, TOML files and `KEY=VALUE` text to a checked recipe, and back to TOML."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from ndsb.errors import UserError
+from ndsb.recipes.lenet import LeNet
+from ndsb.recipes.settings import Coded, Listed, Recipe
+
+RECIPES: dict[str, type[Recipe]] = {"lenet": LeNet}
+PLACES = {"data", "validation_list", "backend"}
+_KINDS = RECIPES | {"layers": Listed, "python": Coded}
+
+
+def make_recipe(network: str = "lenet", **settings: Any) -> Recipe:
+    """The defaults of a built-in recipe, or of "layers" or "python", with `settings` in their place."""
+    if not isinstance(network, str) or network not in _KINDS:
+        raise UserError(f"There is no network {network!r}. Choose {', '.join(_KINDS)}.")
+    try:
+        return _KINDS[network](network=network, **settings)
+    except ValidationError as error:
+        raise UserError(f"Bad setting: {explain(error, _KINDS[network].model_fields)}") from None
+
+
+def explain(error: ValidationError, known: Iterable[str]) -> str:
+    """The first of pydantic's complaints, in the terms of a recipe file."""
+    problem = error.errors()[0]
+    key = str(problem["loc"][0])
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        close = difflib.get_close_matches(key.lower(), list(known), n=1)
+        advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+        return f"there is no {key!r}. {advice}"
+    if problem["type"].startswith("missing"):
+        return f"{key} is missing."
+    return f"{key} cannot be {problem['input']!r}. {problem['msg']}."
+
+
+def read_settings(source: str) -> dict[str, Any]:
+    """The settings that a built-in recipe's name, or a TOML file, stands for."""
+    if source in RECIPES:
+        return {"network": source}
+    if not source.lower().endswith(".toml"):
+        raise UserError(
+            f"There is no recipe {source!r}. Choose {', '.join(RECIPES)}, a .toml file or a .py file."
+        )
+    try:
+        settings = tomllib.loads(Path(source).read_text("utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{source} is not TOML in UTF-8: {error}.") from None
+    return {"network": "layers"} | settings if "layers" in settings else settings
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Each is KEY=VALUE, with the value as in TOML, or else as plain text."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UserError(f"A setting is written KEY=VALUE, such as batch_size=64, not {assignment!r}.")
+        try:
+            settings[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = text
+    return settings
+
+
+def as_toml(recipe: Recipe) -> str:
+    return tomli_w.dumps(recipe.model_dump())
+
+
+def differences(recipe: Recipe, settings: Mapping[str, Any]) -> list[str]:
+    """What `recipe` has that `settings` would change. The data may move and the backend change."""
+    if settings.get("network", recipe.network) != recipe.network:
+        return [f"network = {recipe.network}"]
+    stored = recipe.model_dump()
+    changed = make_recipe(**stored | dict(settings)).model_dump()
+    return [
+        f"{key} = {value!r}" for key, value in stored.items() if changed[key] != value and key not in PLACES
+    ]

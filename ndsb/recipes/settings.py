@@ -1,0 +1,87 @@
+"""The settings that every recipe has. A recipe's own file changes their defaults, and adds its network's."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+)
+
+Layers = list[dict[str, Any]]
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Factor = Annotated[float, Field(ge=1, le=10)]
+Side = Annotated[int, Field(ge=1, le=2048)]
+Width = Annotated[int, Field(ge=1, le=16_384)]
+# `--set nkerns=8,16,32,64` means the same as with brackets.
+Widths = Annotated[
+    list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)
+]
+
+
+class Recipe(BaseModel):
+    """docs/recipes.md describes each setting."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    network: str
+
+    data: list[str] = []
+    validation: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    validation_list: str = ""
+    seed: Annotated[NonNegativeInt, Field(lt=2**63)] = 0
+    backend: Literal["auto", "c", "numba", "jax"] = "auto"
+
+    side: Side = 48
+    fit: Literal["pad", "stretch"] = "pad"
+    pixel_scale: PositiveFloat = 64.0
+
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
+    flip: bool = False
+    zoom: Factor = 1.0
+    shift: Fraction = 0.0
+    shear: Annotated[float, Field(ge=0, le=60)] = 0.0
+    stretch: Factor = 1.0
+
+    epochs: Count = 10
+    batch_size: Count = 32
+    keep: Literal["best", "last"] = "last"
+
+    optimizer: Literal["momentum", "nesterov", "adamw", "muon"] = "adamw"
+    schedule: Literal["halving", "linear"] = "linear"
+    learning_rate: PositiveFloat = 0.003
+    muon_rate: PositiveFloat = 0.02
+    rho: Fraction = 0.9
+    clip: NonNegativeFloat = 0.0
+    weight_decay: NonNegativeFloat = 0.0
+    l2: NonNegativeFloat = 0.0
+    l2_fall: Annotated[float, Field(ge=1)] = 1.0
+
+    def describe(self) -> Layers:
+        """The network as named layers, which `network.py` builds and `model.h5` stores."""
+        raise NotImplementedError
+
+
+class Listed(Recipe):
+    """A network written out in the recipe file, as `[[layers]]` tables."""
+
+    network: str = "layers"
+    layers: Annotated[Layers, Field(min_length=1)]
+
+    def describe(self) -> Layers:
+        return self.layers
+
+
+class Coded(Recipe):
+    """A network that a function of the user's builds. Only its weights are stored."""
+
+    network: str = "python"
+
+    def describe(self) -> Layers:
+        return []

@@ -1,0 +1,138 @@
+"""`python -m ndsb.train`"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from ndsb import cli
+from ndsb.errors import UserError
+
+DEMO_EPOCHS = 20
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = cli.parser(
+        "train",
+        "Train a classifier on folders of images, one folder for each class.",
+        [
+            "python -m ndsb.train                         # a demo on generated images",
+            "python -m ndsb.train data/kaggle             # the first post's recipe",
+            "python -m ndsb.train train.zip --epochs 5 --set nkerns=[8,16,32,64] --out runs/small",
+            "python -m ndsb.train --resume --out runs/small",
+        ],
+    )
+    add = parser.add_argument
+    add("data", nargs="*", metavar="DATA", help="a folder of class folders, or a zip of one")
+    add(
+        "--recipe",
+        action="append",
+        default=[],
+        help="lenet (the default), FILE.toml or FILE.py; may be repeated",
+    )
+    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new numbered one in runs/)")
+    add("--epochs", type=int, metavar="N", help="fit the whole schedule into N epochs")
+    add(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="decides the split, the first weights and the batches (default: 0)",
+    )
+    held_out = parser.add_mutually_exclusive_group()
+    held_out.add_argument(
+        "--validation", type=float, metavar="FRACTION", help="hold out this much of each class"
+    )
+    held_out.add_argument(
+        "--validation-list", metavar="FILE", help="hold out these image ids, one a line, or `winners`"
+    )
+    add("--backend", choices=["auto", "c", "numba", "jax"], help="auto takes a GPU if JAX sees one")
+    add("--resume", action="store_true", help="go on with RUN, or with the newest run that has these options")
+    add(
+        "--set",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change settings of the recipe",
+    )
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    options = make_parser().parse_args(argv)
+    return cli.run(lambda: _train(options))
+
+
+def _train(options: argparse.Namespace) -> int:
+    from ndsb.recipes import make_recipe
+    from ndsb.training import train
+    from ndsb.training.folder import find_run
+
+    settings, build = _asked_for(options)
+    out, stored = find_run(options.out, settings) if options.resume else (options.out, None)
+    if options.resume and not stored and not settings.get("data"):
+        raise UserError(
+            f"There is no run to resume in {options.out or 'runs/'}. Check --out, or leave out --resume."
+        )
+    if stored:
+        settings = (
+            stored.model_dump() | settings
+            if settings.get("network", stored.network) == stored.network
+            else settings
+        )
+    elif not settings.get("data"):
+        settings = {"epochs": DEMO_EPOCHS} | settings
+    recipe = make_recipe(**settings)
+    result = train(recipe, out, build=build, resume=options.resume)
+    print(_summary(result.metrics, result.folder))
+    return 1 if result.metrics["skipped"] else 0
+
+
+def _asked_for(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
+    """The settings that the command line names, and the network of any Python recipe."""
+    from ndsb.recipes.network import read_python
+    from ndsb.recipes.reading import parse_assignments, read_settings
+
+    settings: dict[str, Any] = {}
+    build = None
+    for source in options.recipe:
+        if source.lower().endswith(".py"):
+            build, more = read_python(Path(source))
+        else:
+            more = read_settings(source)
+        settings |= more
+    settings |= parse_assignments(options.set)
+    for key in ("epochs", "seed", "validation", "validation_list", "backend"):
+        if (value := getattr(options, key)) is not None:
+            settings[key] = value
+    if options.validation is not None:
+        settings["validation_list"] = ""
+    # Whole paths, so that the run resumes and repeats from any folder.
+    if options.validation_list not in (None, "winners"):
+        settings["validation_list"] = str(Path(options.validation_list).resolve())
+    if options.data:
+        settings["data"] = [str(Path(path).resolve()) for path in options.data]
+    return settings, build
+
+
+def _summary(metrics: dict[str, Any], folder: Path) -> str:
+    from ndsb.recipes.lenet import POSTED_LOG_LOSS
+
+    images = f"{metrics['n_validation']:,} {'generated ' * metrics['generated_images']}validation images"
+    lines = [f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."]
+    if metrics["mean_view_loss"] != metrics["log_loss"]:
+        lines.append(
+            f"That is for the views' mean probability; the mean of their own losses is {metrics['mean_view_loss']:.3f}."
+        )
+    if metrics["epoch_chosen_on_validation"]:
+        lines.append(f"The same images chose the epoch ({metrics['epoch']}), as in the first post.")
+    lines.append(
+        f"The first post scored {POSTED_LOG_LOSS} on the competition's 121 classes; this run had {metrics['n_classes']}."
+    )
+    if metrics["skipped"]:
+        lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")
+    return "\n".join([*lines, f"The model and its scores are in {folder}."])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

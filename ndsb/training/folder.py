@@ -1,0 +1,78 @@
+"""The run folder: its files' names, and keeping two runs apart."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ndsb.errors import UserError
+from ndsb.files import write_bytes
+from ndsb.recipes import Recipe, as_toml, make_recipe, read_settings
+from ndsb.recipes.reading import differences
+
+RUNS = Path("runs")
+RECIPE, MODEL, CHECKPOINT = "recipe.toml", "model.h5", "checkpoint.h5"
+HISTORY, VALIDATION, METRICS = "history.csv", "validation.csv", "metrics.json"
+_LOCK = ".lock"
+
+
+def stored_recipe(folder: Path) -> Recipe | None:
+    return make_recipe(**read_settings(str(folder / RECIPE))) if (folder / RECIPE).is_file() else None
+
+
+def find_run(folder: Path | None, settings: Mapping[str, Any]) -> tuple[Path | None, Recipe | None]:
+    """The run to resume, and its recipe: `folder`, or else the newest numbered one that has `settings`."""
+    if folder:
+        return folder, stored_recipe(folder)
+    for run in _numbered_runs():
+        if (recipe := stored_recipe(run)) and not differences(recipe, settings):
+            return run, recipe
+    return None, None
+
+
+def _numbered_runs() -> list[Path]:
+    """The folders that runs without `--out` have made here, the newest first."""
+    return sorted((run for run in RUNS.glob("*") if run.name.isdecimal()), key=lambda run: -int(run.name))
+
+
+def check_free(folder: Path) -> None:
+    """Hidden files do not count: they are all that a run leaves if it is killed as it starts."""
+    if (folder / RECIPE).exists():
+        raise UserError(
+            f"{folder} already holds a run. Add --resume to go on with it, or choose another --out."
+        )
+    if folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise UserError(f"{folder} is not empty, and holds no run. Choose a new or empty folder for --out.")
+
+
+@contextmanager
+def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
+    """Hold the folder, or a new numbered one, against other runs."""
+    folder = folder or _new_numbered_run()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"Another run is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    with lock:
+        if not resume:
+            check_free(folder)
+            write_bytes(folder / RECIPE, as_toml(recipe).encode())
+        for name in (RECIPE, MODEL, CHECKPOINT, HISTORY, VALIDATION, METRICS):
+            for left_by_a_kill in folder.glob(f".{name}.*.partial"):
+                left_by_a_kill.unlink()
+        yield folder
+
+
+def _new_numbered_run() -> Path:
+    RUNS.mkdir(exist_ok=True)
+    number = max((int(run.name) for run in _numbered_runs()), default=0)
+    while True:
+        number += 1
+        with suppress(FileExistsError):
+            (folder := RUNS / f"{number:03}").mkdir()
+            return folder

@@ -1,0 +1,142 @@
+"""One run from start to end: the data, the split, the loop, and the final scores."""
+
+import json
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ndsb.datasets import Dataset, Preprocessing, generate, load_dataset, split, split_by_list
+from ndsb.errors import UserError
+from ndsb.files import write_bytes
+from ndsb.ops import backends
+from ndsb.recipes import Recipe
+from ndsb.recipes.network import Builder, Network, set_values
+from ndsb.recipes.reading import differences
+from ndsb.tables import writing_table
+from ndsb.training.folder import METRICS, VALIDATION, check_free, claim, stored_recipe
+from ndsb.training.loop import Diverged, Loop
+from ndsb.training.scoring import score
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    metrics: dict[str, Any]
+    history: list[dict[str, float]]
+
+
+def train(
+    recipe: Recipe,
+    out: str | Path | None = None,
+    *,
+    build: Builder | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+) -> Result:
+    """Train on `recipe.data`, or on generated images if it names none, and write the run folder `out`.
+
+    `build` is the network of a "python" recipe. With `resume`, a run that `out` holds goes on from its checkpoint.
+    """
+
+    def say(text: str) -> None:
+        if not quiet:
+            tqdm.write(text, file=sys.stderr)
+
+    folder = None if out is None else Path(out)
+    resume = _can_resume(folder, recipe) if resume else False
+    if folder and not resume:
+        check_free(folder)
+    if (recipe.network == "python") != (build is not None):
+        raise UserError(
+            'A recipe whose network is "python" needs its code, and no other does. Name it with --recipe FILE.py.'
+        )
+    source = build or recipe.describe()
+    backends.choose(recipe.backend)
+
+    dataset = _load(recipe, say, quiet)
+    listed = recipe.validation_list
+    halves = split_by_list(dataset, listed) if listed else split(dataset, recipe.validation, recipe.seed)
+    network = Network(source, recipe.side, len(dataset.classes), recipe.seed)
+    say(
+        f"{len(dataset.classes)} classes: {len(halves[0]):,} images to train on and {len(halves[1]):,} to validate on."
+    )
+
+    with claim(folder, recipe, resume) as folder:
+        try:
+            say(
+                f"{'Resuming' if resume else 'Writing to'} {folder}. The first run on a machine compiles for a minute."
+            )
+            loop = Loop(recipe, dataset, halves, network, folder)
+            loop.run(say, show_bar=not quiet)
+            return _finish(loop)
+        except Diverged:
+            if loop.kept:
+                _finish(loop)
+            raise
+        except (KeyboardInterrupt, OSError) as stop:
+            code = " --recipe FILE.py" if build else ""
+            stop.add_note(f"To go on: python -m ndsb.train --resume --out {shlex.quote(str(folder))}{code}")
+            raise
+
+
+def _can_resume(folder: Path | None, recipe: Recipe) -> bool:
+    stored = stored_recipe(folder) if folder else None
+    if stored and (changed := differences(stored, recipe.model_dump())):
+        raise UserError(
+            f"{folder} was started with {', '.join(changed)}. Resume it so, or choose another --out."
+        )
+    return stored is not None
+
+
+def _load(recipe: Recipe, say: Any, quiet: bool) -> Dataset:
+    preprocessing = Preprocessing(recipe.side, recipe.fit)
+    if recipe.data:
+        dataset = load_dataset([Path(path) for path in recipe.data], preprocessing, progress=not quiet)
+    else:
+        say("No DATA was named, so this is a demo on generated images. They are drawings, not real plankton.")
+        with TemporaryDirectory() as folder:
+            dataset = load_dataset([generate(Path(folder))], preprocessing, progress=not quiet)
+    for image, reason in dataset.skipped:
+        say(f"Skipped {image}: {reason}")
+    for note in dataset.notes:
+        say(note)
+    if len(dataset.classes) < 2:
+        raise UserError(
+            f"There is only one class, {dataset.classes[0]}. Name the folder that holds a folder for each of two or more."
+        )
+    return dataset
+
+
+def _finish(loop: Loop) -> Result:
+    """Score the kept weights, which are those of `model.h5`."""
+    dataset, progress = loop.dataset, loop.progress
+    set_values(loop.network.variables, loop.kept)
+    with writing_table(loop.folder / VALIDATION, ["image", "label", *dataset.classes]) as write_row:
+
+        def record(batch: np.ndarray, probabilities: np.ndarray) -> None:
+            for index, row in zip(batch, probabilities.tolist(), strict=True):
+                write_row(
+                    [dataset.ids[index], dataset.classes[dataset.labels[index]], *(f"{p:.9g}" for p in row)]
+                )
+
+        scores = score(loop.predictor, dataset, loop.validation, record)
+    metrics = scores | {
+        "epoch": progress.kept_epoch,
+        "epoch_chosen_on_validation": loop.recipe.keep == "best"
+        or len(progress.history) < loop.recipe.epochs,
+        "n_train": len(loop.training),
+        "n_validation": len(loop.validation),
+        "n_classes": len(dataset.classes),
+        "train_seconds": round(sum(row["seconds"] for row in progress.history), 3),
+        "skipped": len(dataset.skipped),
+        "skipped_images": dict(dataset.skipped),
+        "generated_images": not loop.recipe.data,
+    }
+    write_bytes(loop.folder / METRICS, (json.dumps(metrics, indent=2) + "\n").encode())
+    return Result(loop.folder, metrics, progress.history)

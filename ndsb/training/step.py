@@ -1,0 +1,61 @@
+"""The compiled `train` function: one batch's cost, its gradients and the updates."""
+
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+
+from ndsb import updates as rules
+from ndsb.layers.dense import negative_log_likelihood
+from ndsb.ops.backends import compile_graph
+from ndsb.recipes import Recipe
+from ndsb.recipes.network import Network
+
+
+def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]]:
+    """`train(images, sizes, seed, labels, eta, C)`, which returns the loss, and every variable of its state."""
+    y, eta, C = pt.ivector("y"), pt.fscalar("eta"), pt.fscalar("C")
+    logits, params = network.training_logits, network.params
+
+    # The views of a batch lie one after another, and each has the batch's labels.
+    loss = negative_log_likelihood(logits, y[pt.arange(logits.shape[0]) % y.shape[0]])
+    cost = loss
+    if recipe.l2:
+        l2_norm = sum(pt.sum(param**2) for param in params)
+        cost = loss + C * l2_norm
+    grads = pytensor.grad(cost, params, disconnected_inputs="ignore")
+
+    updates = _optimise(recipe, params, grads, eta) + network.state_updates
+    inputs = [network.inputs.images, network.inputs.sizes, network.inputs.seed, y, eta, C]
+    state = network.variables | {variable.name: variable for variable, _ in updates}
+    return compile_graph(inputs, loss, recipe.backend, updates), state
+
+
+def _optimise(recipe: Recipe, params: list[Any], grads: Any, eta: Any) -> rules.Updates:
+    if recipe.optimizer == "momentum":
+        return rules.momentum(params, grads, eta, recipe.rho, recipe.clip or None)
+    if recipe.optimizer == "nesterov":
+        return rules.nesterov(params, grads, eta, recipe.rho)
+
+    def chosen(group: list[Any]) -> tuple[list[Any], list[Any]]:
+        return group, [grads[params.index(param)] for param in group]
+
+    weights = [param for param in params if param.ndim > 1]
+    # Muon suits only the inner layers. Parameters are listed from the output back, so the last layer is first.
+    inner = [w for w in weights[1:] if recipe.optimizer == "muon" and not _meets_the_data(w)]
+    return (
+        rules.muon(
+            *chosen(inner),
+            eta * np.float32(recipe.muon_rate / recipe.learning_rate),
+            recipe.rho,
+            recipe.weight_decay,
+        )
+        + rules.adamw(*chosen([w for w in weights if w not in inner]), eta, weight_decay=recipe.weight_decay)
+        + rules.adamw(*chosen([param for param in params if param.ndim < 2]), eta)
+    )
+
+
+def _meets_the_data(weights: Any) -> bool:
+    """Whether these filters or this matrix read the image's few channels, or its two sizes."""
+    return weights.get_value(borrow=True).shape[0 if weights.ndim == 2 else 1] <= 3
