@@ -3,16 +3,22 @@
 from collections.abc import Iterator
 
 import numpy as np
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.traversal import ancestors
 
-from ndsb.augment import warp
+from ndsb import augment
 from ndsb.datasets import Dataset
 from ndsb.kernels import memory
+from ndsb.layers import cyclic_slice
 from ndsb.ops.backends import compile_graph
 from ndsb.recipes.network import Network
 
 # Part of the model format: stored networks expect sizes on this scale.
 TYPICAL_SIDE, SPREAD_OF_LOG_SIDE = 64, 0.5
-PIXELS_IN_A_BATCH = 500_000
+PIXELS_IN_A_BATCH, MOST_IN_A_BATCH = 500_000, 256
+
+# Each batch's positions in a dataset, and its probabilities: (views, images, classes).
+Batches = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 def network_inputs(
@@ -22,29 +28,55 @@ def network_inputs(
     if transforms is None:
         images = np.multiply(pixels, np.float32(1 / pixel_scale), out=memory.empty(pixels.shape, np.float32))
     else:
-        images = warp(pixels, transforms, pixels.shape[1], 1 / pixel_scale)
+        images = augment.warp(pixels, transforms, pixels.shape[1], 1 / pixel_scale)
     return images[:, None], (np.log(sizes / TYPICAL_SIDE) / SPREAD_OF_LOG_SIDE).astype(np.float32)
+
+
+def view_transforms(count: int, quarter_turns: bool = True) -> np.ndarray:
+    """The first `count` of a fixed series of distinct views, of which the first is the plain image.
+
+    First the quarter turns, then their mirror images, then all those turned by 45, 22.5, 67.5, ... degrees.
+    """
+    rest, turns = np.divmod(np.arange(count), 4 if quarter_turns else 1)
+    rounds, flips = np.divmod(rest, 2)
+    # A round's binary digits, reversed behind the point, halve the widest gap left: 0, 1/2, 1/4, 3/4, ...
+    fractions = [int(f"{n:b}"[::-1], 2) / 2 ** n.bit_length() for n in rounds.tolist()]
+    return augment.transforms(rotation=90 * (turns + np.array(fractions)), flip=flips == 1)
+
+
+def makes_quarter_turns(network: Network) -> bool:
+    """Read from the graph, since a network that was built in Python has no list of layers."""
+    sliced = cyclic_slice(network.inputs.images)
+    return any(equal_computations([x], [sliced]) for x in ancestors([network.prediction_logits]))
 
 
 class Predictor:
     """A network's compiled `validate` function. It follows the network's weights as they change."""
 
-    def __init__(self, network: Network, pixel_scale: float, backend: str = "auto") -> None:
+    def __init__(self, network: Network, pixel_scale: float, backend: str = "auto", views: int = 1) -> None:
         self.pixel_scale, self.n_classes = pixel_scale, network.n_classes
         inputs = [network.inputs.images, network.inputs.sizes]
         self.validate = compile_graph(inputs, network.prediction_logits, backend)
-        self.batch_size = max(1, PIXELS_IN_A_BATCH // network.inputs.images.type.shape[2] ** 2)
+        side = network.inputs.images.type.shape[2]
+        self.batch_size = min(max(1, PIXELS_IN_A_BATCH // side**2), MOST_IN_A_BATCH)
+        # The plain image needs no resampling.
+        self._transforms = [None, *view_transforms(views, not makes_quarter_turns(network))[1:]]
 
     def views(self, pixels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """The probabilities of each view that the network makes: (views, images, classes)."""
-        logits = np.asarray(self.validate(*network_inputs(pixels, sizes, self.pixel_scale)), np.float64)
-        exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return (exponentials / exponentials.sum(axis=1, keepdims=True)).reshape(
-            -1, len(pixels), self.n_classes
-        )
+        """The probabilities of each view, ours and those that the network makes: (views, images, classes)."""
+        return np.concatenate([self._view(pixels, sizes, transform) for transform in self._transforms])
 
-    def batches(self, dataset: Dataset, indices: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def batches(self, dataset: Dataset, indices: np.ndarray) -> Batches:
         """Each batch's indices and `views`. The last batch may be short."""
         for start in range(0, len(indices), self.batch_size):
             batch = indices[start : start + self.batch_size]
             yield batch, self.views(dataset.pixels(batch), dataset.sizes[batch])
+
+    def _view(self, pixels: np.ndarray, sizes: np.ndarray, transform: np.ndarray | None) -> np.ndarray:
+        transforms = None if transform is None else np.broadcast_to(transform, (len(pixels), 2, 3))
+        # The sizes are not turned with the image, as they are not in training.
+        inputs = network_inputs(pixels, sizes, self.pixel_scale, transforms)
+        logits = np.asarray(self.validate(*inputs), np.float64)
+        exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
+        probabilities = exponentials / exponentials.sum(axis=1, keepdims=True)
+        return probabilities.reshape(-1, len(pixels), self.n_classes)

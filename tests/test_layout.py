@@ -11,9 +11,9 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 
 # A part imports from the rows below it, or from its own row without a cycle.
 ROWS = [
-    {"__init__", "__main__", "train", "predict", "evaluate", "export", "download"},
+    {"__init__", "__main__", "train", "predict", "evaluate", "export", "download", "model_options"},
     {"estimator", "cluster", "reports", "outputs"},
-    {"training", "inference", "model"},
+    {"training", "inference", "ensemble", "scoring", "model"},
     {"recipes"},
     {"layers", "updates", "init"},
     {"ops"},

@@ -20,12 +20,12 @@ from ndsb.model import Model
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Network, connect, get_values, set_values
 from ndsb.recipes.reading import PLACES
+from ndsb.scoring import score
 from ndsb.tables import writing_table
 from ndsb.training import schedules
 from ndsb.training.checkpoints import Progress, load_checkpoint, save_checkpoint
 from ndsb.training.folder import HISTORY, MODEL
 from ndsb.training.interrupts import deferred_interrupt
-from ndsb.training.scoring import score
 from ndsb.training.step import compile_train
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
@@ -133,7 +133,7 @@ class Loop:
         progress, start = self.progress, time.perf_counter()
         train_loss = progress.loss_sum / len(self.training)
         self._check(train_loss, math.log(self.network.n_classes) + HOPELESS_LOSS)
-        scores = score(self.predictor, self.dataset, self.validation)
+        scores = score(self.dataset, self.predictor.batches(self.dataset, self.validation))
         self._check(scores["log_loss"], math.inf)
         improved = all(scores["log_loss"] < row["validation_loss"] for row in progress.history)
         keep = improved or (self.recipe.keep == "last" and epoch + 1 == self.recipe.epochs)

@@ -1,6 +1,5 @@
 """One run from start to end: the data, the split, the loop, and the final scores."""
 
-import json
 import shlex
 import sys
 from dataclasses import dataclass
@@ -8,20 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ndsb.datasets import Dataset, Preprocessing, generate, load_dataset, split, split_by_list
 from ndsb.errors import UserError
-from ndsb.files import write_bytes
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, Network, set_values
 from ndsb.recipes.reading import differences
-from ndsb.tables import writing_table
+from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.folder import METRICS, VALIDATION, check_free, claim, stored_recipe
 from ndsb.training.loop import Diverged, Loop
-from ndsb.training.scoring import score
 
 
 @dataclass(frozen=True)
@@ -117,15 +113,8 @@ def _finish(loop: Loop) -> Result:
     """Score the kept weights, which are those of `model.h5`."""
     dataset, progress = loop.dataset, loop.progress
     set_values(loop.network.variables, loop.kept)
-    with writing_table(loop.folder / VALIDATION, ["image", "label", *dataset.classes]) as write_row:
-
-        def record(batch: np.ndarray, probabilities: np.ndarray) -> None:
-            for index, row in zip(batch, probabilities.tolist(), strict=True):
-                write_row(
-                    [dataset.ids[index], dataset.classes[dataset.labels[index]], *(f"{p:.9g}" for p in row)]
-                )
-
-        scores = score(loop.predictor, dataset, loop.validation, record)
+    batches = loop.predictor.batches(dataset, loop.validation)
+    scores = write_validation(loop.folder / VALIDATION, dataset, batches)
     metrics = scores | {
         "epoch": progress.kept_epoch,
         "epoch_chosen_on_validation": loop.recipe.keep == "best"
@@ -138,5 +127,5 @@ def _finish(loop: Loop) -> Result:
         "skipped_images": dict(dataset.skipped),
         "generated_images": not loop.recipe.data,
     }
-    write_bytes(loop.folder / METRICS, (json.dumps(metrics, indent=2) + "\n").encode())
+    write_metrics(loop.folder / METRICS, metrics)
     return Result(loop.folder, metrics, progress.history)
