@@ -8,6 +8,8 @@ from ndsb import __version__, cli
 
 COMMANDS = {
     "train": "train a classifier on labelled images",
+    "predict": "label images with a trained model",
+    "evaluate": "score a trained model on labelled images",
     "download": "fetch the National Data Science Bowl's labelled images",
 }
 

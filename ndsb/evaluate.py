@@ -1,0 +1,74 @@
+"""`python -m ndsb.evaluate`"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from ndsb import cli
+from ndsb.model_options import add_model_options
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = cli.parser(
+        "evaluate",
+        "Score a trained model on labelled images. Images that it learnt from are left out.",
+        [
+            "python -m ndsb.evaluate labelled/ --model runs/001 --out scores",
+            "python -m ndsb.evaluate train.zip --validation-list winners --model runs/001 --out scores",
+            "python -m ndsb.evaluate labelled/ --model runs/001 --model runs/002 --views 8 --out scores",
+        ],
+    )
+    add = parser.add_argument
+    add("data", nargs="+", type=Path, metavar="DATA", help="a folder of class folders, or a zip of one")
+    add(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="the folder for validation.csv and metrics.json",
+    )
+    add("--validation-list", metavar="FILE", help="score only these image ids, one a line, or `winners`")
+    add_model_options(parser)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    options = make_parser().parse_args(argv)
+    return cli.run(lambda: _evaluate(options))
+
+
+def _evaluate(options: argparse.Namespace) -> int:
+    from ndsb.ensemble import load_ensemble
+    from ndsb.outputs.evaluation import write_evaluation
+    from ndsb.outputs.places import check_scores_place
+
+    listed = [Path(options.validation_list)] if options.validation_list else []
+    check_scores_place(options.out, [*options.model, *listed])
+    ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
+    metrics = write_evaluation(options.out, options.data, options.validation_list, ensemble)
+    print(_summary(metrics, options.out))
+    return 1 if metrics["skipped"] else 0
+
+
+def _summary(metrics: dict[str, Any], folder: Path) -> str:
+    from ndsb.datasets.wording import name_some
+
+    lines = [
+        f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "
+        f"on {metrics['n_validation']:,} images."
+    ]
+    if metrics["n_learnt"]:
+        lines.append(f"Images left out because a model learnt from them: {metrics['n_learnt']:,}.")
+    if unknown := metrics["unknown_classes"]:
+        lines.append(
+            f"Images left out because the model does not know their class: {sum(unknown.values()):,}, "
+            f"in {name_some(list(unknown))}."
+        )
+    if metrics["skipped"]:
+        lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")
+    return "\n".join([*lines, f"The scores are in {folder}."])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

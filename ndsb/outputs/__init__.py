@@ -1,0 +1,1 @@
+"""The result files of `predict` and `evaluate`."""

@@ -1,0 +1,99 @@
+"""Scoring an ensemble on those labelled images that are a fair test of it."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ndsb.datasets import Dataset, Preprocessing, load_dataset, split_by_list
+from ndsb.datasets.wording import name_some
+from ndsb.ensemble import Ensemble
+from ndsb.errors import UserError
+from ndsb.inference import Batches
+from ndsb.outputs.progress import image_bar, say
+from ndsb.scoring import write_metrics, write_validation
+from ndsb.training.folder import METRICS, VALIDATION
+
+UNKNOWN = -1
+
+
+def write_evaluation(
+    folder: Path, data: Sequence[Path], validation_list: str | None, ensemble: Ensemble
+) -> dict[str, Any]:
+    """Write validation.csv and metrics.json, and return the metrics."""
+    datasets = _load(data, ensemble)
+    dataset = datasets[ensemble.preprocessings[0]]
+    asked = np.arange(len(dataset)) if validation_list is None else _listed(dataset, validation_list)
+
+    relabelled = _relabelled(dataset, ensemble.classes)
+    is_known = relabelled.labels[asked] != UNKNOWN
+    unknown = Counter(dataset.classes[label] for label in dataset.labels[asked[~is_known]])
+    known = asked[is_known]
+    if len(known) == 0:
+        raise UserError(
+            f"The model knows none of these classes: {name_some(list(unknown))}. "
+            f"Give the class folders the model's names: {name_some(ensemble.classes)}."
+        )
+    scored = known[~ensemble.has_learnt(dataset.fingerprints[known])]
+    if len(scored) == 0:
+        others = f", and the rest are in classes that it does not know: {name_some(list(unknown))}"
+        raise UserError(
+            f"No image is left to score: a model learnt from {len(known):,} of these {len(asked):,}"
+            f"{others if unknown else ''}. Name images that no model was trained on."
+        )
+
+    folder.mkdir(parents=True, exist_ok=True)
+    scores = write_validation(folder / VALIDATION, relabelled, _batches(ensemble, datasets, scored))
+    metrics = {
+        "log_loss": scores["log_loss"],
+        "accuracy": scores["accuracy"],
+        "mean_model_loss": scores["mean_view_loss"],
+        "views": [member.views for member in ensemble.members],
+        "n_validation": len(scored),
+        "n_classes": len(ensemble.classes),
+        "n_learnt": len(known) - len(scored),
+        "unknown_classes": dict(unknown),
+        "skipped": len(dataset.skipped),
+        "skipped_images": dict(dataset.skipped),
+    }
+    write_metrics(folder / METRICS, metrics)
+    return metrics
+
+
+def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Dataset]:
+    datasets = {way: load_dataset(data, way) for way in ensemble.preprocessings}
+    first, *others = datasets.values()
+    if any(other.digest != first.digest for other in others):
+        raise UserError(
+            "The images changed while they were being read. Run again once they are all in place."
+        )
+    for image, reason in first.skipped:
+        say(f"Skipped {image}: {reason}")
+    for note in first.notes:
+        say(note)
+    return datasets
+
+
+def _listed(dataset: Dataset, source: str) -> np.ndarray:
+    # Here a list may name every image. A spare group gives the split the training side that it insists on.
+    return split_by_list(dataclasses.replace(dataset, groups=np.append(dataset.groups, -1)), source)[1]
+
+
+def _relabelled(dataset: Dataset, classes: list[str]) -> Dataset:
+    """The same images, with labels that are positions in `classes`, or UNKNOWN."""
+    positions = [classes.index(name) if name in classes else UNKNOWN for name in dataset.classes]
+    return dataclasses.replace(dataset, classes=classes, labels=np.array(positions, np.int32)[dataset.labels])
+
+
+def _batches(ensemble: Ensemble, datasets: Mapping[Preprocessing, Dataset], indices: np.ndarray) -> Batches:
+    """With the members in the place of the views."""
+    sizes, batch_size = datasets[ensemble.preprocessings[0]].sizes, ensemble.batch_size
+    with image_bar(len(indices)) as bar:
+        for start in range(0, len(indices), batch_size):
+            batch = indices[start : start + batch_size]
+            pixels = {way: dataset.pixels(batch) for way, dataset in datasets.items()}
+            yield batch, ensemble.each(pixels, sizes[batch])
+            bar.update(len(batch))

@@ -1,0 +1,44 @@
+"""Where results may go: never over an input, a model or a run's own files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ndsb.datasets.records import SUFFIXES
+from ndsb.errors import UserError
+from ndsb.training.folder import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, VALIDATION
+
+# This protects the images inside an input folder, and models and data that the command does not name.
+_NOT_TABLES = (*SUFFIXES, ".zip", ".h5", ".py", ".toml")
+
+
+def check_table_place(path: Path, sources: Sequence[Path]) -> None:
+    advice = "Name another file for --out, such as labels.csv."
+    target = path.resolve()
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is not a file. {advice}")
+    _check_not_a_source(path, sources)
+    if target.suffix.lower() in _NOT_TABLES:
+        raise UserError(f"The result is a CSV table, and {path} names a {target.suffix} file. {advice}")
+    if target.name in (HISTORY, VALIDATION, METRICS) and _holds_a_run(target.parent):
+        raise UserError(f"{path} is one of its run's own files. {advice}")
+
+
+def check_scores_place(folder: Path, sources: Sequence[Path]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Name a folder for --out.")
+    if _holds_a_run(folder.resolve()):
+        raise UserError(
+            f"{folder} holds a run, whose own scores would be lost. "
+            f"Choose another --out, such as {folder / 'evaluation'}."
+        )
+    for name in (VALIDATION, METRICS):
+        _check_not_a_source(folder / name, sources)
+
+
+def _check_not_a_source(path: Path, sources: Sequence[Path]) -> None:
+    if path.exists() and any(source.exists() and source.samefile(path) for source in sources):
+        raise UserError(f"This command reads {path}, and would write over it. Choose another --out.")
+
+
+def _holds_a_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (RECIPE, MODEL, CHECKPOINT))

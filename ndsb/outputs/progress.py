@@ -1,0 +1,15 @@
+"""Telling the user, on stderr, how the work is going."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def say(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)
+
+
+def image_bar(total: int, done: int = 0) -> tqdm:
+    # In a log file a bar cannot be redrawn, so there it is rare.
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(initial=done, total=total, unit=" images", mininterval=interval, delay=interval, leave=False)
