@@ -58,9 +58,7 @@ def transforms(
         [[one, zero], [lean, one]],
         [[1 / (zoom * tall), zero], [zero, tall / zoom]],
     ]
-    linear = functools.reduce(np.matmul, np.moveaxis(steps, -1, 1))
+    linear = functools.reduce(np.matmul, np.moveaxis(np.array(steps), -1, 1))
     offset = -np.reshape(shift, (-1, 2, 1))
     count = max(len(linear), len(offset))
-    return np.concatenate(
-        [np.broadcast_to(linear, (count, 2, 2)), np.broadcast_to(offset, (count, 2, 1))], axis=2
-    )
+    return np.concatenate([np.broadcast_to(linear, (count, 2, 2)), np.broadcast_to(offset, (count, 2, 1))], axis=2)

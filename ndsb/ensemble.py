@@ -39,8 +39,7 @@ class Ensemble:
     @cached_property
     def predictors(self) -> list[Predictor]:
         return [
-            Predictor(member.network, member.model.pixel_scale, self.backend, member.views)
-            for member in self.members
+            Predictor(member.network, member.model.pixel_scale, self.backend, member.views) for member in self.members
         ]
 
     @property
@@ -52,9 +51,7 @@ class Ensemble:
         return np.stack(
             [
                 predictor.views(pixels[member.model.preprocessing], sizes).mean(axis=0)[:, columns]
-                for member, predictor, columns in zip(
-                    self.members, self.predictors, self._columns, strict=True
-                )
+                for member, predictor, columns in zip(self.members, self.predictors, self._columns, strict=True)
             ]
         )
 
@@ -94,9 +91,7 @@ def load_ensemble(
 
 def _recipe_for_each(coded: list[Path], recipes: Sequence[Path]) -> Sequence[Path]:
     if recipes and not coded:
-        raise UserError(
-            "--recipe is for a network that was built in Python, and none here was. Leave it out."
-        )
+        raise UserError("--recipe is for a network that was built in Python, and none here was. Leave it out.")
     if coded and (len(recipes) not in (1, len(coded)) or any(r.suffix.lower() != ".py" for r in recipes)):
         several = ": one for all such models, or one for each in their order" if len(coded) > 1 else ""
         raise UserError(

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
 
 from ndsb import augment
 from ndsb.datasets import Dataset
 from ndsb.kernels import memory
-from ndsb.layers import cyclic_slice
 from ndsb.ops.backends import compile_graph
+from ndsb.ops.cyclic import CyclicSlice
 from ndsb.recipes.network import Network
 
 # Part of the model format: stored networks expect sizes on this scale.
@@ -46,8 +45,7 @@ def view_transforms(count: int, quarter_turns: bool = True) -> np.ndarray:
 
 def makes_quarter_turns(network: Network) -> bool:
     """Read from the graph, since a network that was built in Python has no list of layers."""
-    sliced = cyclic_slice(network.inputs.images)
-    return any(equal_computations([x], [sliced]) for x in ancestors([network.prediction_logits]))
+    return any(x.owner and isinstance(x.owner.op, CyclicSlice) for x in ancestors([network.prediction_logits]))
 
 
 class Predictor:

@@ -19,9 +19,7 @@ def make_parser() -> argparse.ArgumentParser:
         ],
     )
     add = parser.add_argument
-    add(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="a folder of images, a zip of them, or an image"
-    )
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="a folder of images, a zip of them, or an image")
     add("--out", required=True, type=Path, metavar="PATH", help="the CSV file to write")
     add(
         "--format",

@@ -39,9 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="decides the split, the first weights and the batches (default: 0)",
     )
     held_out = parser.add_mutually_exclusive_group()
-    held_out.add_argument(
-        "--validation", type=float, metavar="FRACTION", help="hold out this much of each class"
-    )
+    held_out.add_argument("--validation", type=float, metavar="FRACTION", help="hold out this much of each class")
     held_out.add_argument(
         "--validation-list", metavar="FILE", help="hold out these image ids, one a line, or `winners`"
     )
@@ -71,14 +69,10 @@ def _train(options: argparse.Namespace) -> int:
     settings, build = _asked_for(options)
     out, stored = find_run(options.out, settings) if options.resume else (options.out, None)
     if options.resume and not stored and not settings.get("data"):
-        raise UserError(
-            f"There is no run to resume in {options.out or 'runs/'}. Check --out, or leave out --resume."
-        )
+        raise UserError(f"There is no run to resume in {options.out or 'runs/'}. Check --out, or leave out --resume.")
     if stored:
         settings = (
-            stored.model_dump() | settings
-            if settings.get("network", stored.network) == stored.network
-            else settings
+            stored.model_dump() | settings if settings.get("network", stored.network) == stored.network else settings
         )
     elif not settings.get("data"):
         settings = {"epochs": DEMO_EPOCHS} | settings
@@ -127,7 +121,7 @@ def _summary(metrics: dict[str, Any], folder: Path) -> str:
     if metrics["epoch_chosen_on_validation"]:
         lines.append(f"The same images chose the epoch ({metrics['epoch']}), as in the first post.")
     lines.append(
-        f"The first post scored {POSTED_LOG_LOSS} on the competition's 121 classes; this run had {metrics['n_classes']}."
+        f"The first post scored {POSTED_LOG_LOSS} on Kaggle's 121 classes; this run had {metrics['n_classes']}."
     )
     if metrics["skipped"]:
         lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")

@@ -11,16 +11,13 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import SharedVariable
 
 from ndsb.ops.orthogonalise import Orthogonalise
 
 Updates = list[tuple[Any, Any]]
 
 
-def momentum(
-    params: Sequence[SharedVariable], grads: Sequence[Any], eta: Any, rho: Any = 0.9, clip: Any = None
-) -> Updates:
+def momentum(params: Sequence[Any], grads: Sequence[Any], eta: Any, rho: Any = 0.9, clip: Any = None) -> Updates:
     """The first post's rule.
 
     delta <- clipped(rho * delta - eta * grad), each element to within +-clip
@@ -36,7 +33,7 @@ def momentum(
     return updates
 
 
-def nesterov(params: Sequence[SharedVariable], grads: Sequence[Any], eta: Any, rho: Any = 0.9) -> Updates:
+def nesterov(params: Sequence[Any], grads: Sequence[Any], eta: Any, rho: Any = 0.9) -> Updates:
     """Momentum that looks one step ahead.
 
     delta <- rho * delta - eta * grad
@@ -51,7 +48,7 @@ def nesterov(params: Sequence[SharedVariable], grads: Sequence[Any], eta: Any, r
 
 
 def adamw(
-    params: Sequence[SharedVariable],
+    params: Sequence[Any],
     grads: Sequence[Any],
     eta: Any,
     betas: tuple[float, float] = (0.9, 0.999),
@@ -82,7 +79,7 @@ def adamw(
 
 
 def muon(
-    params: Sequence[SharedVariable],
+    params: Sequence[Any],
     grads: Sequence[Any],
     eta: Any,
     rho: Any = 0.9,
@@ -97,9 +94,7 @@ def muon(
     updates = []
     for param, grad in zip(params, grads, strict=True):
         if param.ndim < 2 or steps < 1:
-            raise ValueError(
-                f"Muon takes matrices and filters, and at least one step. Give {param} to `adamw`."
-            )
+            raise ValueError(f"Muon takes matrices and filters, and at least one step. Give {param} to `adamw`.")
         shape, velocity, grad = (
             param.get_value(borrow=True).shape,
             _state(param, "velocity"),
@@ -114,7 +109,7 @@ def muon(
     return updates
 
 
-def averaged(params: Sequence[SharedVariable], updates: Updates, decay: Any = 0.99) -> Updates:
+def averaged(params: Sequence[Any], updates: Updates, decay: Any = 0.99) -> Updates:
     """A running mean of each parameter as `updates` leaves it. Each pair's first is that mean's variable.
 
     average <- decay * average + (1 - decay) * param
@@ -142,6 +137,4 @@ def _state(param: Any, role: str, scalar: bool = False) -> Any:
 
 def _like(param: Any, value: Any) -> Any:
     """In the parameter's precision: a Python float would turn float32 into float64."""
-    return (
-        value.astype(param.dtype) if isinstance(value, pt.TensorVariable) else np.asarray(value, param.dtype)
-    )
+    return value.astype(param.dtype) if isinstance(value, pt.TensorVariable) else np.asarray(value, param.dtype)

@@ -36,8 +36,7 @@ def test_the_status_of_the_work_is_returned():
         (
             OSError(errno.ENOSPC, "No space left on device", "run/model.h5"),
             2,
-            "error: run/model.h5: No space left on device. "
-            "Free some space, or choose a folder on another disk.",
+            "error: run/model.h5: No space left on device. Free some space, or choose a folder on another disk.",
         ),
         (
             OSError(errno.EACCES, "Permission denied", "run"),
@@ -63,9 +62,7 @@ def test_an_abbreviated_option_is_a_mistake_told_in_one_line(capsys):
     parser = cli.parser("train", "Train.", [])
     parser.add_argument("--resume", action="store_true")
     assert exit_status(parser.parse_args, ["--res"]) == 2
-    assert capsys.readouterr().err == (
-        "error: unrecognized arguments: --res. See `python -m ndsb.train --help`.\n"
-    )
+    assert capsys.readouterr().err == ("error: unrecognized arguments: --res. See `python -m ndsb.train --help`.\n")
 
 
 def test_help_ends_with_the_examples():
@@ -91,9 +88,7 @@ def test_both_spellings_of_a_command_give_the_same_help_and_import_nothing_heavy
         "atexit.register(lambda: json.dump(list(sys.modules), sys.stderr));"
         f"runpy.run_module('ndsb.{name}', run_name='__main__')"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True)
     assert HEAVY & set(json.loads(done.stderr)) == set()
     assert f"python -m ndsb.{name}" in done.stdout.partition("\nexamples:\n")[2]
 

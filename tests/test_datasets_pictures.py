@@ -52,9 +52,7 @@ def test_every_mode_gives_the_plain_8_bit_picture(image, format):
 def test_exif_rotation_is_undone(format, tolerance):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    content = encode(
-        Image.fromarray(np.rot90(PLAIN)), format, exif=exif, **{"quality": 100} if tolerance else {}
-    )
+    content = encode(Image.fromarray(np.rot90(PLAIN)), format, exif=exif, **{"quality": 100} if tolerance else {})
     np.testing.assert_allclose(decode(content).astype(int), PLAIN, atol=tolerance)
 
 

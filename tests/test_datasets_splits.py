@@ -15,9 +15,7 @@ class Labels(SimpleNamespace):
     def __init__(self, labels, groups=None, ids=None):
         groups = range(len(labels)) if groups is None else groups
         ids = ids or [f"{label}/{row}.png" for row, label in enumerate(labels)]
-        super().__init__(
-            labels=np.array(labels), groups=np.array(groups), ids=ids, skipped=[("0/bad.png", "")]
-        )
+        super().__init__(labels=np.array(labels), groups=np.array(groups), ids=ids, skipped=[("0/bad.png", "")])
 
     def __len__(self):
         return len(self.ids)

@@ -64,9 +64,7 @@ def test_learnt_images_are_known_under_new_names_and_as_jpeg(evaluate, data, hel
     assert not out.exists()
 
 
-def test_an_ensemble_is_scored_as_it_predicts_on_what_no_model_learnt(
-    tiny, evaluate, held_out, tmp_path, out
-):
+def test_an_ensemble_is_scored_as_it_predicts_on_what_no_model_learnt(tiny, evaluate, held_out, tmp_path, out):
     learnt = fingerprint(np.asarray(Image.open(tiny.data / held_out[-1])))
     changes = {"classes": CLASSES[::-1], "preprocessing": Preprocessing(16, "stretch")}
     other = variant(tiny, tmp_path / "m.h5", fingerprints=learnt[None], **changes)

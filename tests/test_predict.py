@@ -157,9 +157,7 @@ def test_models_of_other_classes_make_no_ensemble(tiny, predict, tmp_path, capsy
 def test_the_first_eight_views_are_the_quarter_turns_and_then_their_mirror_images():
     image = np.random.default_rng(0).integers(256, size=(6, 6), dtype=np.uint8)
     expected = [np.rot90(side, -turns) for side in (image, image[:, ::-1]) for turns in range(4)]
-    np.testing.assert_allclose(
-        augment.warp(np.stack([image] * 8), view_transforms(8), 6, 1), expected, atol=1e-3
-    )
+    np.testing.assert_allclose(augment.warp(np.stack([image] * 8), view_transforms(8), 6, 1), expected, atol=1e-3)
 
 
 def test_later_views_halve_the_angles_between_the_earlier_ones():
@@ -233,9 +231,7 @@ def test_with_no_readable_image_the_earlier_result_is_kept(predict, tmp_path, ou
     assert {path: path.read_text() for path in out.parent.iterdir()} == {out: "earlier"}
 
 
-def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(
-    images, arguments, predict, out, monkeypatch, capsys
-):
+def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, predict, out, monkeypatch, capsys):
     monkeypatch.setattr(inference, "MOST_IN_A_BATCH", 5)
     (images / "=1+1" / "0001.png").write_bytes(b"")
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_THIRD_BATCH, *arguments(images)])
@@ -247,9 +243,7 @@ def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(
 
 
 @pytest.mark.parametrize("change", ["nothing", "model", "image", "views", "format", "rows", "progress"])
-def test_a_job_resumes_only_if_nothing_changed(
-    tiny, images, interrupt, predict, tmp_path, out, capsys, change
-):
+def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict, tmp_path, out, capsys, change):
     model = variant(tiny, tmp_path / "m.h5")
     interrupt(images, models=[model])
     if change == "model":

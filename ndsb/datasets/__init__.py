@@ -7,7 +7,7 @@ from ndsb.datasets.generated import generate
 from ndsb.datasets.pictures import Picture, UnreadableImage
 from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record, read_records
-from ndsb.datasets.splits import split, split_by_list
+from ndsb.datasets.splits import listed_images, split, split_by_list
 
 __all__ = [
     "Dataset",
@@ -18,6 +18,7 @@ __all__ = [
     "copy_groups",
     "fingerprint",
     "generate",
+    "listed_images",
     "load_dataset",
     "matches",
     "read_records",

@@ -103,9 +103,7 @@ def _build(
 
 def _intact_index(entry: Path) -> Index | None:
     index = read_index(entry / INDEX)
-    return (
-        index if index and (entry / PIXELS).is_file() and index.pixels_stamp == _pixels_stamp(entry) else None
-    )
+    return index if index and (entry / PIXELS).is_file() and index.pixels_stamp == _pixels_stamp(entry) else None
 
 
 def _pixels_stamp(entry: Path) -> str:

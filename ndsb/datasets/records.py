@@ -26,9 +26,7 @@ class Record:
     stamp: str
 
 
-def read_records(
-    paths: Sequence[Path], labelled: bool, note: Callable[[str], None] = warnings.warn
-) -> list[Record]:
+def read_records(paths: Sequence[Path], labelled: bool, note: Callable[[str], None] = warnings.warn) -> list[Record]:
     """List the images of each path in turn, sorted by name. `note` is told of whatever is left out."""
     if not paths:
         raise UserError("No data was given. Name a folder or a zip of images.")
@@ -49,17 +47,13 @@ def _read_input(path: Path, labelled: bool, note: Callable[[str], None]) -> list
     others = ["/".join(file.parts) for file in tree.files if not _is_image(file)]
     if not images:
         found = f", only {name_some(others)}" if others else ""
-        raise UserError(
-            f"{path} holds no images{found}. Name a folder or a zip of {' '.join(SUFFIXES)} files."
-        )
+        raise UserError(f"{path} holds no images{found}. Name a folder or a zip of {' '.join(SUFFIXES)} files.")
     if others:
         note(f"Files in {path} left out for having no image suffix: {name_some(others)}.")
     return _labelled_records(path, tree, images, note) if labelled else _unlabelled_records(path, images)
 
 
-def _labelled_records(
-    path: Path, tree: Tree, images: list[File], note: Callable[[str], None]
-) -> list[Record]:
+def _labelled_records(path: Path, tree: Tree, images: list[File], note: Callable[[str], None]) -> list[Record]:
     root = _class_root(images)
     depth = len(root)
     in_classes = [image for image in images if len(image.parts) > depth + 1]

@@ -60,20 +60,26 @@ def _quotas(class_sizes: np.ndarray, fraction: float, rng: np.random.Generator) 
 
 
 def split_by_list(dataset: Dataset, source: str) -> Split:
-    """Hold out the ids in a text file, or "winners". Unlisted copies of them go to neither side."""
+    """Hold out the `listed_images`. Unlisted copies of them go to neither side."""
+    validation = listed_images(dataset, source)
+    training = np.flatnonzero(~np.isin(dataset.groups, dataset.groups[validation]))
+    if len(training) == 0:
+        raise UserError(f"The validation list {source} leaves no image for training. List fewer images.")
+    return training, validation
+
+
+def listed_images(dataset: Dataset, source: str) -> NDArray[np.intp]:
+    """The indices of the ids in a text file, or in "winners"."""
     listed = _read_ids(WINNERS_LIST if source == "winners" else Path(source))
     if unknown := listed - set(dataset.ids) - {id_ for id_, _ in dataset.skipped}:
         raise UserError(
             f"The validation list {source} names images that are not in the data: "
             f"{name_some(sorted(unknown))}. Use a list made for this data, with ids such as {dataset.ids[0]}."
         )
-    validation = np.flatnonzero([id_ in listed for id_ in dataset.ids])
-    training = np.flatnonzero(~np.isin(dataset.groups, dataset.groups[validation]))
-    if len(validation) == 0:
+    indices = np.flatnonzero([id_ in listed for id_ in dataset.ids])
+    if len(indices) == 0:
         raise UserError(f"The validation list {source} names no readable image. Write one image id a line.")
-    if len(training) == 0:
-        raise UserError(f"The validation list {source} leaves no image for training. List fewer images.")
-    return training, validation
+    return indices
 
 
 def _read_ids(path: Path) -> set[str]:

@@ -41,9 +41,7 @@ def read_zip(archive: Path) -> Entries:
 
 def unpack_images(source: Source, archive: Path, folder: Path) -> int:
     """Write each `CLASS_ROOT/class/name.jpg` to `folder/class/name.jpg`, and nothing else. Count them."""
-    labelled = re.compile(
-        rf"(?:.*/)?{re.escape(source.class_root)}/({_PLAIN_NAME}/{_PLAIN_NAME}\.(?i:jpe?g))"
-    )
+    labelled = re.compile(rf"(?:.*/)?{re.escape(source.class_root)}/({_PLAIN_NAME}/{_PLAIN_NAME}\.(?i:jpe?g))")
     written = set()
     total_size = 0
     try:

@@ -30,8 +30,7 @@ def download(source: Source, target: Path) -> int:
         with FileLock(target.with_name(f".{target.name}.lock"), blocking=False):
             if os.path.lexists(target):
                 raise UserError(
-                    f"{target} exists and is not a download of this command. "
-                    "Move it away, or choose another DIR."
+                    f"{target} exists and is not a download of this command. Move it away, or choose another DIR."
                 )
             return _keep_trying(source, target)
     except Timeout as error:

@@ -71,9 +71,7 @@ def unpack_sum(parts: np.ndarray, layout: Packing, shape: tuple[int, ...]) -> np
 
 def _convert(layout: Packing, w: np.ndarray, packed: np.ndarray, back: bool) -> None:
     threads = thread_count()
-    scratch = memory.empty(
-        (threads, 2, CHUNK * layout.points_down * layout.width * lanes_of(w.dtype)), w.dtype
-    )
+    scratch = memory.empty((threads, 2, CHUNK * layout.points_down * layout.width * lanes_of(w.dtype)), w.dtype)
     _convert_part(threads, layout, _chunk_table(layout), w, packed, scratch, back)
 
 

@@ -18,6 +18,9 @@ REGISTERS = 32 if VECTOR_BYTES == 64 or platform.machine().lower() in ("arm64", 
 # A tile of sums takes three quarters of the registers; its operands take the rest.
 TILE_VECTORS = 3
 TILE_ROWS = REGISTERS // 4
+ROW_STEP = TILE_ROWS // 2
+
+CACHE_LINE = 64
 
 
 def lanes_of(dtype: np.dtype) -> int:

@@ -3,15 +3,19 @@
 import math
 import weakref
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-ALIGNMENT = 64
+from ndsb.kernels.machine import CACHE_LINE
+
 SMALLEST_KEPT_BYTES = 1 << 16
 MOST_IDLE_BYTES = 768 << 20
 
 _idle: deque[np.ndarray] = deque()
+_derived: dict[int, tuple[Any, np.ndarray] | None] = {}
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -36,9 +40,31 @@ def contiguous(array: np.ndarray) -> np.ndarray:
     return copy
 
 
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A copy that its owner promises never to change, so that what is `derived` from it can be kept."""
+    copy = np.array(array, order="C")
+    _derived[id(copy)] = None
+    weakref.finalize(copy, _derived.pop, id(copy))
+    return copy
+
+
+def is_frozen(array: np.ndarray) -> bool:
+    return id(array) in _derived
+
+
+def derived(array: np.ndarray, key: Any, derive: Callable[[np.ndarray, Any], np.ndarray]) -> np.ndarray:
+    """`derive(array, key)`. For a frozen array the last result is kept."""
+    if not is_frozen(array):
+        return derive(array, key)
+    kept = _derived[id(array)]
+    if kept is None or kept[0] != key:
+        kept = _derived[id(array)] = key, derive(array, key)
+    return kept[1]
+
+
 def _aligned(size: int) -> np.ndarray:
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size]
 
 

@@ -24,9 +24,7 @@ def moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre + shift, np.maximum(square - shift * shift, 0)
 
 
-def rescale(
-    x: np.ndarray, terms: np.ndarray, residual: np.ndarray, activation: tuple[int, float]
-) -> np.ndarray:
+def rescale(x: np.ndarray, terms: np.ndarray, residual: np.ndarray, activation: tuple[int, float]) -> np.ndarray:
     """activation((x - centre) * scale + shift + residual), for `terms` (centre, scale, shift).
 
     The residual may have no rows.
@@ -110,9 +108,7 @@ def _gradient_sums(
             )
             for row in range(first, min(first + CHUNK, stop)):
                 at = row * width + column
-                value = pull_back(
-                    load_first(pointer(dy) + at, count), load_first(pointer(y) + at, count), code, slope
-                )
+                value = pull_back(load_first(pointer(dy) + at, count), load_first(pointer(y) + at, count), code, slope)
                 store_first(pointer(g) + at, value, count)
                 plain, weighted = (
                     plain + value,
@@ -123,9 +119,7 @@ def _gradient_sums(
 
 
 @threaded
-def _input_gradient(
-    part: int, parts: int, x: np.ndarray, g: np.ndarray, terms: np.ndarray, dx: np.ndarray
-) -> None:
+def _input_gradient(part: int, parts: int, x: np.ndarray, g: np.ndarray, terms: np.ndarray, dx: np.ndarray) -> None:
     width = x.shape[1]
     start, stop = share(len(x), part, parts)
     for row in range(start, stop):

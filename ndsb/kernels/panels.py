@@ -6,6 +6,8 @@ A *gathered* matrix has element (row, column) at `rows[row] + columns[column]`, 
 That covers the patches of an image, a transpose and a flipped filter, all without a copy.
 """
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,14 @@ from numba import types
 from numba.core import cgutils
 
 from ndsb.kernels.compiling import helper
-from ndsb.kernels.machine import TILE_ROWS, TILE_VECTORS, round_up
+from ndsb.kernels.machine import ROW_STEP, TILE_ROWS, TILE_VECTORS, round_up
 from ndsb.kernels.vectors import (
     INDEX,
     Pointer,
     add_first,
     emit_fma,
     emit_load,
+    emit_prefetch,
     emit_splat,
     emit_store,
     lanes_at,
@@ -40,61 +43,58 @@ def offsets(*axes: tuple[int, int]) -> np.ndarray:
     return np.pad(table, (0, round_up(len(table), TILE_ROWS) - len(table) + TILE_ROWS), "edge")
 
 
-def _register_tile(width: int) -> Any:
-    """The product for `TILE_ROWS` rows and `width` panels. Its sums never leave the registers."""
+def _emit_tile(builder: Any, height: int, width: int, operands: Sequence[Any]) -> None:
+    """The product for `height` rows and `width` panels. Its sums never leave the registers."""
+    c, c_panel, a, rows, columns, b, b_panel, depth, accumulate, upcoming = operands
+    vector = vector_of(c.type.pointee)
 
-    @primitive(lambda c, c_panel, a, rows, columns, b, b_panel, depth, accumulate: types.void)
-    def tile(builder: Any, *operands: Any) -> None:
-        c, c_panel, a, rows, columns, b, b_panel, depth, accumulate = operands
-        vector = vector_of(c.type.pointee)
+    def at(base: Any, offset: Any) -> Any:
+        return builder.gep(base, [INDEX(offset) if isinstance(offset, int) else offset])
 
-        def at(base: Any, offset: Any) -> Any:
-            return builder.gep(base, [INDEX(offset) if isinstance(offset, int) else offset])
-
-        a_rows = [at(a, builder.load(at(rows, row))) for row in range(TILE_ROWS)]
-        b_panels = [at(b, builder.mul(b_panel, INDEX(panel))) for panel in range(width)]
-        c_panels = [at(c, builder.mul(c_panel, INDEX(panel))) for panel in range(width)]
-        targets = [at(panel, row * vector.count) for row in range(TILE_ROWS) for panel in c_panels]
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
-        with builder.if_then(accumulate):
-            for total, target in zip(sums, targets, strict=True):
-                builder.store(emit_load(builder, target), total)
-        with cgutils.for_range(builder, depth) as loop:
-            column = builder.load(at(columns, loop.index))
-            b_row = builder.mul(loop.index, INDEX(vector.count))
-            right = [emit_load(builder, at(panel, b_row)) for panel in b_panels]
-            for index, row in enumerate(a_rows):
-                left = emit_splat(builder, builder.load(at(row, column)), vector.count)
-                for factor, total in zip(right, sums[index * width :], strict=False):
-                    builder.store(emit_fma(builder, left, factor, builder.load(total)), total)
-                # Without a barrier LLVM reads every row first, and runs out of registers.
-                builder.fence("acq_rel", "singlethread")
+    a_rows = [at(a, builder.load(at(rows, row))) for row in range(height)]
+    b_panels = [at(b, builder.mul(b_panel, INDEX(panel))) for panel in range(width)]
+    c_panels = [at(c, builder.mul(c_panel, INDEX(panel))) for panel in range(width)]
+    targets = [at(panel, row * vector.count) for row in range(height) for panel in c_panels]
+    sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
+    for target in targets:
+        emit_prefetch(builder, target, near=True)
+    with cgutils.for_range(builder, depth) as loop:
+        column = builder.load(at(columns, loop.index))
+        b_row = builder.mul(loop.index, INDEX(vector.count))
+        right = [emit_load(builder, at(panel, b_row)) for panel in b_panels]
+        if width > 1:
+            emit_prefetch(builder, at(upcoming, b_row), near=False)
+        for index, row in enumerate(a_rows):
+            left = emit_splat(builder, builder.load(at(row, column)), vector.count)
+            for factor, total in zip(right, sums[index * width :], strict=False):
+                builder.store(emit_fma(builder, left, factor, builder.load(total)), total)
+            # Without a barrier LLVM reads every row first, and runs out of registers.
+            builder.fence("acq_rel", "singlethread")
+    with builder.if_then(accumulate):
         for total, target in zip(sums, targets, strict=True):
-            emit_store(builder, target, builder.load(total))
+            builder.store(builder.fadd(builder.load(total), emit_load(builder, target)), total)
+    for total, target in zip(sums, targets, strict=True):
+        emit_store(builder, target, builder.load(total))
 
-    return tile
 
-
-_tile1, _tile2, _tile3 = (_register_tile(width + 1) for width in range(TILE_VECTORS))
+@primitive(lambda height, width, c, c_panel, a, rows, columns, b, b_panel, depth, accumulate, upcoming: types.void)
+def _register_tile(builder: Any, height: Any, width: Any, *operands: Any) -> None:
+    """Branch to the code for this width, and for a whole tile's height or half of it."""
+    whole = builder.icmp_signed(">", height, INDEX(ROW_STEP))
+    for panels, rows in itertools.product(range(1, TILE_VECTORS + 1), (ROW_STEP, TILE_ROWS)):
+        fits = whole if rows == TILE_ROWS else builder.not_(whole)
+        with builder.if_then(builder.and_(fits, builder.icmp_signed("==", width, INDEX(panels)))):
+            _emit_tile(builder, rows, panels, operands)
 
 
 @helper
 def multiply(
-    c: Pointer,
-    c_panel: int,
-    a: Pointer,
-    rows: Pointer,
-    columns: Pointer,
-    b: Pointer,
-    b_panel: int,
-    height: int,
-    depth: int,
-    panels: int,
-    accumulate: bool,
-) -> None:
+    c: Pointer, c_panel: int, a: Pointer, rows: Pointer, columns: Pointer, b: Pointer, b_panel: int,
+    height: int, depth: int, panels: int, accumulate: bool,
+) -> None:  # fmt: skip
     """c = a @ b, or c += a @ b. `a` is gathered, (height, depth); `b` and `c` are in panels.
 
-    The height is rounded up to whole register tiles, for which `rows` and `c` must have room.
+    The height is rounded up to a multiple of `ROW_STEP`, for which `rows` and `c` must have room.
     """
     lanes, done = lanes_at(c), 0
     while done < panels:
@@ -102,13 +102,12 @@ def multiply(
         width = 2 if panels - done == 4 else min(panels - done, TILE_VECTORS)
         left, right = c + done * c_panel, b + done * b_panel
         for row in range(0, height, TILE_ROWS):
-            target = left + row * lanes
-            if width == 3:
-                _tile3(target, c_panel, a, rows + row, columns, right, b_panel, depth, accumulate)
-            elif width == 2:
-                _tile2(target, c_panel, a, rows + row, columns, right, b_panel, depth, accumulate)
-            else:
-                _tile1(target, c_panel, a, rows + row, columns, right, b_panel, depth, accumulate)
+            # The panels that lie after these are most likely next, and may be far away in memory.
+            upcoming = right + (width + min(row // TILE_ROWS, TILE_VECTORS - 1)) * b_panel
+            _register_tile(
+                height - row, width, left + row * lanes, c_panel, a, rows + row, columns,
+                right, b_panel, depth, accumulate, upcoming,
+            )  # fmt: skip
         done += width
 
 

@@ -1,25 +1,27 @@
 """How one convolution is cut up: the method, the size of its tiles and blocks, and its scratch memory.
 
-A thread copies a *group* of images into a padded staging area. The output is cut into square *tiles*; a
-row of tiles is a *strip*, and the strips that share one matrix multiplication are a *block*.
+The output is cut into square *tiles*. A row of tiles is a *strip*, and the rows of input that it reads,
+with their padding, are its *slab*. The strips that share one matrix multiplication are a *block*.
 The direct method multiplies the patches themselves, and its tile is the pooling window.
 Winograd's multiplies once for each *point* of a transformed tile.
 """
 
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ndsb.kernels import winograd
-from ndsb.kernels.machine import TILE_ROWS, ceil_div, lanes_of, round_up
+from ndsb.kernels.machine import ROW_STEP, ceil_div, lanes_of, round_up
 from ndsb.kernels.panels import offsets
 
-# Below this many multiplications the direct method is quick enough, and exact on ties.
-FEWEST_FOR_WINOGRAD = 20_000_000
+# Below this many multiplications the direct method is quick enough. It rounds less, so that fewer near ties
+# in pooling send their gradient the other way.
+FEWEST_FOR_WINOGRAD = 100_000_000
 # A block should fit the second-level cache, yet have enough rows to pay for reading the filters.
-BLOCK_BYTES = 320 << 10
+BLOCK_BYTES = 400 << 10
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 24, 256
 
 
@@ -48,6 +50,7 @@ class Plan(NamedTuple):
     filter_width: int
     pad_top: int
     pad_left: int
+    stride: int
     pool: int
 
     winograd: int
@@ -58,58 +61,56 @@ class Plan(NamedTuple):
     strips: int  # in an image
     strip_rows: int  # matrix rows that a strip makes
     block: int  # strips
-    group: int  # images
 
     channel_panels: int
     map_panels: int
-    staged_pixel: int
-    staged_row: int
-    staged_image: int
+    slab_height: int
+    slab_pixel: int
+    slab_row: int
+    slab: int
     panel: int
     input_point: int  # from one point's matrix to the next
     output_point: int
 
-    # Where each table starts.
-    pixels_at: int
+    # Where each table starts; that of the pixels in a block's slabs comes first.
     taps_at: int
     rows_at: int
     columns_at: int
 
-    # Where each part of a thread's scratch memory starts; the staged images come first.
-    staged_gradient_at: int
+    # Where each part of a thread's scratch memory starts; the slabs come first.
+    slab_gradients_at: int
     inputs_at: int
     outputs_at: int
     strip_at: int
     halfway_at: int
     scratch: int
 
-    # Addresses of compiled transforms: to the points and back, down and across.
-    input_down: int = 0
-    input_across: int = 0
-    input_down_back: int = 0
-    input_across_back: int = 0
-    output_down: int = 0
-    output_across: int = 0
-    output_down_back: int = 0
-    output_across_back: int = 0
+    # Addresses of compiled transforms: down and across, to the points and back.
+    input_down: int
+    input_across: int
+    input_down_back: int
+    input_across_back: int
+    output_down: int  # back from the points in the forward pass, and to them in the backward pass
+    output_across: int
 
 
-def choose_tile(x_shape: tuple[int, ...], w_shape: tuple[int, ...], window: Window, lanes: int) -> int:
+def choose_tile(x_shape: tuple[int, ...], w_shape: tuple[int, ...], window: Window, lanes: int, reused: bool) -> int:
     """The side of the cheapest Winograd tile, or 1 for the direct method. Costs are rough cycle counts."""
     maps, channels, *taps = w_shape
     sides = [window.output_side(x_shape[1 + axis], taps[axis], axis) * window.pool for axis in (0, 1)]
     panels, patch = ceil_div(maps, lanes), channels * taps[0] * taps[1]
     pixels = x_shape[0] * sides[0] * sides[1]
-    if window.stride > 1 or min(taps) == 1 or pixels * patch * maps < FEWEST_FOR_WINOGRAD:
+    if window.stride > 1 or min(taps) == 1 or (pixels * patch * maps < FEWEST_FOR_WINOGRAD and not reused):
         return 1
+    filter_vector = 6 if reused else 16
 
     def cost(tile: int) -> float:
         if tile == 1:
-            return panels * (pixels * (patch / 2 + 4) + 8 * patch)
+            return panels * (pixels * (patch / 2 + 4) + filter_vector * patch)
         points = (tile + taps[0] - 1) * (tile + taps[1] - 1)
-        tiles = x_shape[0] * ceil_div(sides[0], tile) * ceil_div(sides[1], tile)
-        transforms = 4 * (panels + ceil_div(channels, lanes))
-        return points * (tiles * (channels * panels / 2 + transforms) + 8 * channels * panels)
+        tiles = round_up(x_shape[0] * ceil_div(sides[0], tile) * ceil_div(sides[1], tile), ROW_STEP)
+        transforms = 6 * (panels + ceil_div(channels, lanes))
+        return points * (tiles * (channels * panels / 2 + transforms) + filter_vector * channels * panels)
 
     fitting = (
         tile
@@ -126,16 +127,18 @@ def make_plan(
     window: Window,
     dtype: np.dtype,
     threads: int,
+    *,
+    reused: bool = False,
     backward: bool = False,
     input_gradient: bool = False,
 ) -> tuple[Plan, np.ndarray]:
-    """The plan, and its tables of offsets in one array."""
+    """The plan, and its tables of offsets in one array. Filters are `reused` if they are packed only once."""
     (images, height, width, channels), (maps, _, *taps) = x_shape, w_shape
     lanes, stride = lanes_of(dtype), window.stride
     out_height, out_width = (window.output_side(x_shape[1 + axis], taps[axis], axis) for axis in (0, 1))
     channel_panels, map_panels = ceil_div(channels, lanes), ceil_div(maps, lanes)
 
-    outputs = choose_tile(x_shape, w_shape, window, lanes)
+    outputs = choose_tile(x_shape, w_shape, window, lanes, reused)
     fast = outputs > 1
     tile = outputs if fast else window.pool
     points_down, points_across = (outputs + size - 1 for size in taps)
@@ -143,93 +146,86 @@ def make_plan(
     strips, tiles = ceil_div(out_height * window.pool, tile), ceil_div(out_width * window.pool, tile)
     strip_rows = tiles if fast else tiles * tile * tile
 
-    staged_height = max((strips * tile - 1) * stride + taps[0], window.padding[0] + height)
-    staged_width = max((tiles * tile - 1) * stride + taps[1], window.padding[1] + width)
-    staged_pixel = channel_panels * lanes if fast or input_gradient else channels
-    staged_row = staged_width * staged_pixel
-    staged_image = staged_height * staged_row
+    slab_height = (tile - 1) * stride + taps[0]
+    slab_width = max((tiles * tile - 1) * stride + taps[1], window.padding[1] + width)
+    slab_pixel = channel_panels * lanes if fast or input_gradient else channels
+    slab_row = slab_width * slab_pixel
+    slab = round_up(slab_height * slab_row, lanes)
 
     row_bytes = points * (channel_panels + map_panels) * lanes * dtype.itemsize
+    row_bytes += 0 if fast else slab * dtype.itemsize // strip_rows
     filter_bytes = points_down * points_across * channels * maps * dtype.itemsize
-    wanted = BLOCK_BYTES // row_bytes if filter_bytes < 2 * BLOCK_BYTES else MOST_BLOCK_ROWS // 2
-    block = _block_strips(min(max(wanted, FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS), strip_rows, strips)
-    block = min(
-        block, ceil_div(images, threads) * strips if images > 1 or backward else ceil_div(strips, threads)
-    )
-    group = ceil_div(block, strips)
-    panel = _odd_vectors(round_up(block * strip_rows, TILE_ROWS) * lanes, lanes)
+    block = _block_strips(row_bytes, filter_bytes * (1 + backward), strip_rows, ceil_div(images * strips, threads))
+    slabs = 1 if fast else block
+    # A multiplication may start at any row, and ends on a whole register tile.
+    panel = _odd_vectors((block * strip_rows + ROW_STEP) * lanes, lanes)
     input_point, output_point = (_odd_vectors(count * panel, lanes) for count in (channel_panels, map_panels))
 
     tables = [
-        offsets(
-            (group, staged_image), (strips * tile, stride * staged_row), (tiles * tile, stride * staged_pixel)
-        ),
-        offsets((taps[0], staged_row), (taps[1], staged_pixel), (channels, 1)),
+        offsets((slabs, slab), (tile, stride * slab_row), (tiles * tile, stride * slab_pixel)),
+        offsets((taps[0], slab_row), (taps[1], slab_pixel), (channels, 1)),
         offsets((block * strip_rows, lanes)),
         offsets((max(channel_panels, map_panels), panel), (lanes, 1)),
     ]
     sizes = [
-        group * staged_image,
-        group * staged_image if input_gradient else 0,
+        slabs * slab,
+        slabs * slab * input_gradient,
         points * input_point,
         points * output_point,
         tile * tiles * tile * lanes,
-        points_down * staged_width * lanes,
+        points_down * slab_width * lanes,
     ]
-    transforms = {
-        f"{role}_{direction}{'_back' * back}": winograd.transform(role, outputs, size, back, dtype).address
-        for role, back in _transforms_needed(backward, input_gradient) * fast
-        for direction, size in zip(("down", "across"), taps, strict=True)
-    }
-    plan = Plan._make(
-        (
-            *(
-                images,
-                height,
-                width,
-                channels,
-                maps,
-                out_height,
-                out_width,
-                *taps,
-                *window.padding,
-                window.pool,
-            ),
-            *(int(fast), tile, points_down, points_across, tiles, strips, strip_rows, block, group),
-            *(
-                channel_panels,
-                map_panels,
-                staged_pixel,
-                staged_row,
-                staged_image,
-                panel,
-                input_point,
-                output_point,
-            ),
-            *itertools.accumulate(map(len, tables[:-1]), initial=0),
-            *itertools.accumulate(round_up(size, lanes) for size in sizes),
-            *(Plan._field_defaults | transforms).values(),
-        )
+
+    def transforms(role: str, back: bool, needed: bool, overlap: int = 0) -> list[int]:
+        axes = (taps[0], 0), (taps[1], overlap)
+        return [winograd.transform(role, outputs, size, back, dtype, n).address if needed else 0 for size, n in axes]
+
+    plan = (
+        *(
+            images,
+            height,
+            width,
+            channels,
+            maps,
+            out_height,
+            out_width,
+            *taps,
+            *window.padding,
+            stride,
+            window.pool,
+        ),
+        *(fast, tile, points_down, points_across, tiles, strips, strip_rows, block),
+        *(
+            channel_panels,
+            map_panels,
+            slab_height,
+            slab_pixel,
+            slab_row,
+            slab,
+            panel,
+            input_point,
+            output_point,
+        ),
+        *itertools.accumulate(map(len, tables[:-1])),
+        *itertools.accumulate(round_up(size, lanes) for size in sizes),
+        *transforms("input", False, fast),
+        *transforms("input", True, fast and input_gradient, overlap=taps[1] - 1),
+        *transforms("output", not backward, fast),
     )
-    return plan, np.concatenate(tables)
+    return Plan._make(map(int, plan)), np.concatenate(tables)
 
 
-def _transforms_needed(backward: bool, input_gradient: bool) -> list[tuple[str, bool]]:
-    return [("input", False), ("output", not backward)] + [("input", True)] * input_gradient
-
-
-def _block_strips(wanted_rows: int, strip_rows: int, strips: int) -> int:
-    """About `wanted_rows` of strips: whole images or an even share of one, wasting little of a register tile."""
-    most = max(1, 3 * wanted_rows // (2 * strip_rows))
-    choices = [count for count in range(1, most + 1) if count <= strips or count % strips == 0]
+def _block_strips(row_bytes: int, filter_bytes: int, strip_rows: int, available: int) -> int:
+    """The number of strips that comes near the best number of rows, and wastes little of a register tile."""
+    wanted = max(BLOCK_BYTES // row_bytes, FEWEST_BLOCK_ROWS)
+    # Filters that the cache cannot hold are read again for every block, so blocks should be no smaller.
+    wanted = min(max(wanted, filter_bytes // row_bytes if filter_bytes > 2 * BLOCK_BYTES else 0), MOST_BLOCK_ROWS)
 
     def cost(count: int) -> float:
-        whole, rest = divmod(max(count, strips), count)
-        padded = whole * round_up(count * strip_rows, TILE_ROWS) + round_up(rest * strip_rows, TILE_ROWS)
-        waste = padded / (max(count, strips) * strip_rows)
-        return waste + 0.1 * abs(np.log(count * strip_rows / wanted_rows))
+        rows = count * strip_rows
+        return round_up(rows, ROW_STEP) / rows + 0.15 * abs(math.log(rows / wanted))
 
-    return min(choices, key=cost)
+    return min(range(1, max(1, min(2 * wanted // strip_rows, available)) + 1), key=cost)
 
 
 def _odd_vectors(size: int, lanes: int) -> int:

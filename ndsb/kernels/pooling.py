@@ -64,9 +64,7 @@ def _forward(part: int, parts: int, p: Pooling, x: np.ndarray, y: np.ndarray) ->
 
 
 @threaded
-def _backward(
-    part: int, parts: int, p: Pooling, x: np.ndarray, y: np.ndarray, dy: np.ndarray, dx: np.ndarray
-) -> None:
+def _backward(part: int, parts: int, p: Pooling, x: np.ndarray, y: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> None:
     _, height, width, channels = x.shape
     start, stop = share(len(x), part, parts)
     for index in range(start, stop):

@@ -68,9 +68,7 @@ def _define(function: Any, pattern: list[Any], result: Callable[..., Any], emit:
         def operand(value: Any, kind: Any) -> Any:
             if isinstance(kind, types.Float) and vector is not None:
                 return emit_splat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
-            return (
-                context.cast(builder, value, kind, types.intp) if isinstance(kind, types.Integer) else value
-            )
+            return context.cast(builder, value, kind, types.intp) if isinstance(kind, types.Integer) else value
 
         output = emit(builder, *map(operand, values, signature.args))
         return context.get_dummy_value() if signature.return_type == types.void else output
@@ -108,6 +106,13 @@ def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return emit_llvm(builder, "llvm.fmuladd.{}", a.type, a.type, a, b, c)
 
 
+def emit_prefetch(builder: Any, pointer: Any, near: bool) -> None:
+    """Ask for a line in the first-level cache if `near`, else in the second. Any address is safe."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), INT32(0), INT32(2 + near), INT32(1)])
+
+
 def _emit_first(builder: Any, count: Any, lanes: int, whole: Callable, masked: Callable) -> Any:
     """Branch on `count`: a masked access is slow on narrow machines, and most vectors are whole."""
     with builder.if_else(builder.icmp_signed(">=", count, INDEX(lanes)), likely=True) as branches:
@@ -143,9 +148,7 @@ def _emit_store_first(builder: Any, pointer: Any, vector: Any, count: Any) -> No
         count,
         kind.count,
         lambda: emit_store(builder, at, vector),
-        lambda mask: emit_llvm(
-            builder, "llvm.masked.store.{}.p0", kind, ir.VoidType(), vector, at, INT32(1), mask
-        ),
+        lambda mask: emit_llvm(builder, "llvm.masked.store.{}.p0", kind, ir.VoidType(), vector, at, INT32(1), mask),
     )
 
 
@@ -197,23 +200,46 @@ def store_first(builder: Any, at: Any, vector: Any, count: Any) -> None:
 
 @primitive(lambda at, vector, count: types.void)
 def add_first(builder: Any, at: Any, vector: Any, count: Any) -> None:
-    _emit_store_first(
-        builder, at, builder.fadd(_emit_load_first(builder, at, count, vector.type), vector), count
-    )
+    _emit_store_first(builder, at, builder.fadd(_emit_load_first(builder, at, count, vector.type), vector), count)
 
 
 @primitive(lambda at, like, count: like)
 def load_bytes(builder: Any, at: Any, like: Any, count: Any) -> Any:
     """Read at most `count` small whole numbers, a byte each, as a vector of the type of `like`."""
-    return builder.uitofp(
-        _emit_load_first(builder, at, count, ir.VectorType(BYTE, like.type.count)), like.type
-    )
+    return builder.uitofp(_emit_load_first(builder, at, count, ir.VectorType(BYTE, like.type.count)), like.type)
 
 
 @primitive(lambda at, vector, count: types.void)
 def store_bytes(builder: Any, at: Any, vector: Any, count: Any) -> None:
     words = builder.fptosi(vector, ir.VectorType(INT32, vector.type.count))
     _emit_store_first(builder, at, builder.trunc(words, ir.VectorType(BYTE, vector.type.count)), count)
+
+
+@primitive(lambda address: types.void)
+def prefetch(builder: Any, address: Any) -> None:
+    emit_prefetch(builder, builder.inttoptr(address, cgutils.voidptr_t), near=False)
+
+
+@primitive(lambda at: types.intp)
+def address_of(builder: Any, at: Any) -> Any:
+    return builder.ptrtoint(at, INDEX)
+
+
+@primitive(lambda address, like: like)
+def pointer_at(builder: Any, address: Any, like: Any) -> Any:
+    return builder.inttoptr(address, like.type)
+
+
+@primitive(lambda vector: vector)
+def square_root(builder: Any, vector: Any) -> Any:
+    return emit_llvm(builder, "llvm.sqrt.{}", vector.type, vector.type, vector)
+
+
+@primitive(lambda vector: types.intp)
+def nonzero_lanes(builder: Any, vector: Any) -> Any:
+    """A bit for each lane that is not zero, with the first lane lowest."""
+    mask = builder.fcmp_unordered("!=", vector, vector.type(None))
+    return builder.zext(builder.bitcast(mask, ir.IntType(vector.type.count)), INDEX)
 
 
 @primitive(lambda mask, yes, no: _vector_among(yes, no))
@@ -248,9 +274,7 @@ def _define_operators() -> None:
 
     for pattern in ([Vector, Vector], [Vector, types.Float], [types.Float, Vector]):
         for name, instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-            _define(
-                getattr(operator, name), pattern, lambda a, b: _vector_among(a, b), arithmetic(instruction)
-            )
+            _define(getattr(operator, name), pattern, lambda a, b: _vector_among(a, b), arithmetic(instruction))
         _define(operator.gt, pattern, mask_of, comparison(">"))
     _define(
         operator.add,

@@ -14,9 +14,7 @@ def warp(images: np.ndarray, transforms: np.ndarray, side: int, gain: float) -> 
     both measured from their image's centre, in units of its side.
     """
     if images.ndim != 3 or images.dtype != np.uint8 or transforms.shape != (len(images), 2, 3):
-        raise ValueError(
-            "Expected uint8 images of shape (batch, row, column), and a 2 x 3 transform for each."
-        )
+        raise ValueError("Expected uint8 images of shape (batch, row, column), and a 2 x 3 transform for each.")
     warped = memory.empty((len(images), side, side), np.float32)
     # A blank border, two wide at the far ends, spares the inner loop all tests of bounds.
     framed = np.zeros((thread_count(), images.shape[1] + 3, images.shape[2] + 3), np.float32)
@@ -45,12 +43,8 @@ def _warp(
                 frame[(row + 1) * line + column + 1] = source[row * width + column] * gain
         y_step, x_step = single(t[1] * height / side), single(t[4] * width / side)
         for row in range(side):
-            y_start = single(
-                ((t[0] * (row - centre) - t[1] * centre) / side + t[2]) * height + (height + 1) / 2
-            )
-            x_start = single(
-                ((t[3] * (row - centre) - t[4] * centre) / side + t[5]) * width + (width + 1) / 2
-            )
+            y_start = single(((t[0] * (row - centre) - t[1] * centre) / side + t[2]) * height + (height + 1) / 2)
+            x_start = single(((t[3] * (row - centre) - t[4] * centre) / side + t[5]) * width + (width + 1) / 2)
             target = pointer(warped) + (index * side + row) * side
             for column in range(side):
                 y = min(max(y_start + single(column) * y_step, single(0)), single(height + 1))

@@ -7,7 +7,7 @@ straight-line vector code.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -47,7 +47,7 @@ def matrices(outputs: int, taps: int) -> dict[str, np.ndarray]:
     def powers(size: int) -> np.ndarray:
         return np.array([[point**k for k in range(size)] for point in points] + [[0] * (size - 1) + [1]])
 
-    def with_roots(roots: list[Fraction]) -> list[Fraction]:
+    def with_roots(roots: list[Fraction]) -> list[Any]:
         coefficients = functools.reduce(np.convolve, ([-root, 1] for root in roots), np.array([1], object))
         return [*coefficients, 0][:count]
 
@@ -119,29 +119,28 @@ def _sweep(
 
 
 @functools.cache
-def transform(role: str, outputs: int, taps: int, back: bool, dtype: np.dtype) -> Any:
+def transform(role: str, outputs: int, taps: int, back: bool, dtype: np.dtype, overlap: int = 0) -> Any:
     """Compile one of `matrices`, or with `back` its transpose, for `sweep` to call.
 
-    Tiles of input overlap, so on the way back the values that an earlier tile has written are added to.
+    The first `overlap` results are added to what is there, which an earlier tile has written.
     """
     matrix = matrices(outputs, taps)[role]
-    matrix, overlap = (matrix.T, taps - 1 if role == "input" else 0) if back else (matrix, 0)
+    matrix = matrix.T if back else matrix
 
     @primitive(lambda values, value_gap, points, point_gap: types.void)
     def apply(builder: Any, *operands: Any) -> None:
-        def places(base: Any, gap: Any, count: int) -> list[Any]:
+        def places(side: Sequence[Any], count: int) -> list[Any]:
+            base, gap = side
             return [builder.gep(base, [builder.mul(gap, INDEX(k))]) for k in range(count)]
 
         source, target = (operands[2:], operands[:2]) if back else (operands[:2], operands[2:])
-        inputs = [emit_load(builder, place) for place in places(*source, matrix.shape[1])]
+        inputs = [emit_load(builder, place) for place in places(source, matrix.shape[1])]
         results = _emit_product(builder, matrix, inputs)
-        for k, (place, result) in enumerate(zip(places(*target, len(matrix)), results, strict=True)):
-            emit_store(
-                builder, place, builder.fadd(result, emit_load(builder, place)) if k < overlap else result
-            )
+        for k, (place, result) in enumerate(zip(places(target, len(matrix)), results, strict=True)):
+            emit_store(builder, place, builder.fadd(result, emit_load(builder, place)) if k < overlap else result)
 
     side = (types.CPointer(numba.from_dtype(dtype)), types.intp, types.intp, types.intp)
-    name = f"{role}_{outputs}_{taps}_{back}"
+    name = f"{role}_{outputs}_{taps}_{back}_{overlap}"
     return callback(variant(_sweep, name, APPLY=apply), types.void(*side, *side, types.intp, types.intp))
 
 

@@ -41,7 +41,7 @@ class ConvLayer:
         self.params = [self.W, self.b]
         self.output = conv2d(
             input,
-            pt.specify_shape(self.W, filter_shape),
+            pt.specify_shape(self.W, tuple(filter_shape)),
             self.b,
             padding=padding,
             stride=stride,

@@ -39,9 +39,7 @@ class HiddenLayer:
         self.b = parameter(b, np.zeros, (n_out,), input, name, "b")
         self.params = [self.W, self.b]
         linear = matmul(input, self.W) + self.b
-        dropped = DropoutLayer(
-            rng, activation(linear) if activation else linear, dropout, srng, by_example=False
-        )
+        dropped = DropoutLayer(rng, activation(linear) if activation else linear, dropout, srng, by_example=False)
         self.output, self.output_shrunk = dropped.output, dropped.output_shrunk
 
 

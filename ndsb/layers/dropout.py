@@ -19,13 +19,9 @@ class DropoutLayer:
     Left out, a seed is drawn from `rng`. With a seed or a stream, each call draws a new mask.
     """
 
-    def __init__(
-        self, rng: Rng | None, input: Any, dropout: float, srng: Any = None, by_example: bool = True
-    ) -> None:
+    def __init__(self, rng: Rng | None, input: Any, dropout: float, srng: Any = None, by_example: bool = True) -> None:
         if not 0 <= dropout < 1:
-            raise ValueError(
-                f"Dropout is the probability of dropping a value: from 0 to below 1, not {dropout}."
-            )
+            raise ValueError(f"Dropout is the probability of dropping a value: from 0 to below 1, not {dropout}.")
         self.params: list[Any] = []
         self.output = self.output_shrunk = input
         if dropout > 0:

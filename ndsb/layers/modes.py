@@ -22,9 +22,7 @@ def for_prediction(output: Any) -> Any:
         for node in toposort([variable], blockers=list(twins)):
             inputs = [twins.get(input, input) for input in node.inputs]
             same = all(new is old for new, old in zip(inputs, node.inputs, strict=True))
-            twins.update(
-                zip(node.outputs, (node if same else node.op.make_node(*inputs)).outputs, strict=True)
-            )
+            twins.update(zip(node.outputs, (node if same else node.op.make_node(*inputs)).outputs, strict=True))
             for old in node.outputs:
                 if hasattr(old.tag, "in_prediction"):
                     twins[old] = rebuild(old.tag.in_prediction)
@@ -35,6 +33,4 @@ def for_prediction(output: Any) -> Any:
 
 def state_updates(output: Any) -> Updates:
     """The updates of the running statistics of every batch norm that `output` depends on."""
-    return [
-        update for variable in ancestors([output]) for update in getattr(variable.tag, "state_updates", [])
-    ]
+    return [update for variable in ancestors([output]) for update in getattr(variable.tag, "state_updates", [])]

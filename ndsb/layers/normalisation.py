@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
 from ndsb.layers.modes import mark
 from ndsb.layers.parameters import parameter
@@ -49,7 +50,7 @@ class BatchNormLayer:
         self.output = unfused(outward(y))
         self.output_shrunk = unfused(outward(Normalise(False, epsilon, fused)(x, gain, bias, *rest)))
         self.updates = [
-            (old, old + np.asarray(rate, old.dtype) * (new.astype(old.dtype) - old))
+            (old, old + np.asarray(rate, old.dtype) * (pt.cast(new, old.dtype) - old))
             for old, new in zip((self.mean, self.variance), moments, strict=True)
         ]
         mark(self.output, self.output_shrunk, self.updates)

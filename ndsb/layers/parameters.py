@@ -25,13 +25,4 @@ def parameter(
         value = np.array(default(shape) if given is None else given, dtype, order="C")
     if value.shape != shape:
         raise ValueError(f"{name} has shape {value.shape}, but this layer needs {shape}.")
-    return (
-        given
-        if isinstance(given, SharedVariable)
-        else pytensor.shared(value, name=name, shape=shape, borrow=True)
-    )
-
-
-def known_sides(x: Any) -> list[Any]:
-    """The shape of one example, as numbers wherever PyTensor knows them, so that later layers do too."""
-    return [x.shape[axis] if side is None else side for axis, side in enumerate(x.type.shape) if axis]
+    return given if isinstance(given, SharedVariable) else pytensor.shared(value, name=name, shape=shape, borrow=True)

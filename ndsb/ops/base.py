@@ -1,8 +1,7 @@
 """What all our Ops share: one method for the CPU backends, one for JAX, and a gradient made from those."""
 
-import dataclasses
-import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,13 @@ from ndsb.kernels.memory import contiguous
 
 Arrays = Sequence[np.ndarray]
 
-# An Op's fields are its identity: PyTensor merges equal Ops, and Numba's cache is keyed on their `repr`.
-op_class = functools.partial(dataclasses.dataclass, unsafe_hash=True)
-
 
 class KernelOp(Op):
-    """An Op that runs as a kernel under the C and Numba backends, and as a JAX function under JAX."""
+    """An Op that runs as a kernel under the C and Numba backends, and as a JAX function under JAX.
+
+    Each is a dataclass, whose fields are its identity: equal Ops merge, and their `repr` keys Numba's cache.
+    None has an `infer_shape`: JAX can read a shape from an array, but cannot use one that the graph computes.
+    """
 
     takes_strided_arrays = False
 
@@ -38,6 +38,9 @@ class KernelOp(Op):
         for cell, value in zip(output_storage, self.run_any(*inputs), strict=True):
             cell[0] = value
 
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        return super().__call__(*inputs, **options)
+
     def __str__(self) -> str:
         return repr(self)
 
@@ -47,9 +50,7 @@ class DifferentiableOp(KernelOp):
 
     default_output = 0
 
-    def run_gradient(
-        self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]
-    ) -> Arrays:
+    def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
         """A gradient for each input. Those whose index is not `wanted` are not looked at."""
         raise NotImplementedError
 
@@ -62,7 +63,7 @@ class DifferentiableOp(KernelOp):
         return [[output is node.outputs[0] for output in node.outputs] for _ in node.inputs]
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class Gradient(KernelOp):
     """From an Op's inputs, its outputs and its result's gradient to the gradients of the `wanted` inputs."""
 
@@ -72,9 +73,6 @@ class Gradient(KernelOp):
 
     def make_node(self, *operands: Any) -> Apply:
         return Apply(self, operands, [operands[index].type() for index in self.wanted])
-
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return [args[-1][index] for index in self.wanted]
 
     def run(self, *operands: Any) -> Arrays:
         inputs, outputs = operands[: self.n_inputs], operands[self.n_inputs : -1]
@@ -101,9 +99,7 @@ def channels_last(images: Any) -> TensorVariable:
     """From Theano's layout to the kernels'. Between two of our Ops this cancels with `channels_first`."""
     images = pt.as_tensor_variable(images)
     if images.ndim != 4:
-        raise ValueError(
-            f"Images need four axes (batch, channel, row, column), but these have {images.ndim}."
-        )
+        raise ValueError(f"Images need four axes (batch, channel, row, column), but these have {images.ndim}.")
     return images.dimshuffle(0, 2, 3, 1)
 
 

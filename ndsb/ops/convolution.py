@@ -1,6 +1,7 @@
 """Convolution, fused with the pooling, bias and activation that follow it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 
-from ndsb.kernels import convolution as kernel
+from ndsb.kernels.convolution import forward
+from ndsb.kernels.convolution_gradient import backward
 from ndsb.kernels.plan import Window
 from ndsb.kernels.pooling import Pooling
 from ndsb.ops import activations
 from ndsb.ops.activations import Activation, Fused
-from ndsb.ops.base import Arrays, DifferentiableOp, as_floats, channels_first, channels_last, op_class
+from ndsb.ops.base import Arrays, DifferentiableOp, as_floats, channels_first, channels_last
 from ndsb.ops.pooling import Pair, pair, pool2d, pool_jax
 
 
@@ -60,7 +62,7 @@ def _margins(padding: Pair | str, w: Any) -> tuple[int, int]:
     return rows // 2, columns // 2
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class Convolution(DifferentiableOp):
     """From (images, filters, bias) to the output, and which pixel of each pooling window won."""
 
@@ -68,12 +70,10 @@ class Convolution(DifferentiableOp):
     activation: Fused
 
     def output_shapes(self, x: Sequence[Any], w: Sequence[Any], b: Sequence[Any]) -> list[tuple[Any, ...]]:
-        """For shapes that are numbers, symbols or, where unknown, None. Those that are numbers are checked."""
+        """For shapes that hold None where a side is not yet known. The known sides are checked."""
         for found, expected, what in ((x[3], w[1], "input channels"), (b[0], w[0], "biases")):
             if isinstance(found, int) and isinstance(expected, int) and not 0 < found == expected:
-                raise ValueError(
-                    f"Filters of shape {tuple(w)} need {expected} {what}, but there are {found}."
-                )
+                raise ValueError(f"Filters of shape {tuple(w)} need {expected} {what}, but there are {found}.")
         sides = [
             None if side is None or taps is None else self.window.output_side(side, taps, axis)
             for axis, (side, taps) in enumerate(zip(x[1:3], w[2:], strict=True))
@@ -88,23 +88,16 @@ class Convolution(DifferentiableOp):
 
     def make_node(self, *inputs: Any) -> Apply:
         y, winners = self.output_shapes(*(variable.type.shape for variable in inputs))
-        return Apply(
-            self, inputs, [pt.tensor(dtype=inputs[0].dtype, shape=y), pt.tensor(dtype="uint8", shape=winners)]
-        )
-
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return self.output_shapes(*args[-1])
+        return Apply(self, inputs, [pt.tensor(dtype=inputs[0].dtype, shape=y), pt.tensor(dtype="uint8", shape=winners)])
 
     def run(self, *inputs: Any) -> Arrays:
         x, w, b = inputs
         self.output_shapes(x.shape, w.shape, b.shape)
-        return kernel.forward(x, w, b, self.window, self.activation)
+        return forward(x, w, b, self.window, self.activation)
 
-    def run_gradient(
-        self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]
-    ) -> Arrays:
+    def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
         (x, w, _), (y, winners) = inputs, outputs
-        return kernel.backward(x, w, y, winners, dy, self.window, self.activation, input_gradient=0 in wanted)
+        return backward(x, w, y, winners, dy, self.window, self.activation, input_gradient=0 in wanted)
 
     def run_jax(self, *inputs: Any) -> Sequence[Any]:
         from jax import lax, numpy

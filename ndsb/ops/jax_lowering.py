@@ -13,7 +13,7 @@ from ndsb.ops.base import KernelOp
 @jax_funcify.register(KernelOp)
 def lower(op: KernelOp, node: Apply, **_: Any) -> Callable[..., Any]:
     # PyTensor leaves JAX to its own rules of promotion, so values may not have their declared types.
-    dtypes = [jax.dtypes.canonicalize_dtype(variable.dtype) for variable in node.inputs]
+    dtypes = [jax.dtypes.canonicalize_dtype(variable.type.dtype) for variable in node.inputs]
 
     def run(*inputs: Any) -> Any:
         outputs = op.run_jax(*map(jax.numpy.asarray, inputs, dtypes))

@@ -1,13 +1,14 @@
 """Dropout masks hashed from a seed, which are the same on every backend and need no generator."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Variable
 
-from ndsb.ops.base import Arrays, KernelOp, op_class
+from ndsb.ops.base import Arrays, KernelOp
 
 
 def _scramble(bits: Any) -> Any:
@@ -17,7 +18,7 @@ def _scramble(bits: Any) -> Any:
     return bits ^ (bits >> 16)
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class Mask(KernelOp):
     """From (seed, like, salt) to zeros and, with probability `keep`, ones, in the shape and type of `like`."""
 
@@ -26,9 +27,6 @@ class Mask(KernelOp):
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [inputs[1].type()])
-
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return [args[-1][1]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False] for _ in node.inputs]

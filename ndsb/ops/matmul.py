@@ -1,6 +1,7 @@
 """The matrix product of dense layers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pytensor.tensor as pt
@@ -8,17 +9,15 @@ from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 
 from ndsb.kernels import matmul as kernel
-from ndsb.ops.base import Arrays, KernelOp, as_floats, op_class
+from ndsb.ops.base import Arrays, KernelOp, as_floats
 
 
 def matmul(a: Any, b: Any) -> TensorVariable:
     """`pt.dot` for two matrices, on the same threads as the convolutions."""
     a, b = as_floats(a, b)
     if (a.ndim, b.ndim) != (2, 2):
-        raise ValueError(
-            f"Expected two matrices, but got {a.ndim} and {b.ndim} axes. Try `input.flatten(2)`."
-        )
-    return MatMul().make_node(a, b).outputs[0]
+        raise ValueError(f"Expected two matrices, but got {a.ndim} and {b.ndim} axes. Try `input.flatten(2)`.")
+    return MatMul()(a, b)
 
 
 def _product_shape(a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, Any]:
@@ -27,18 +26,13 @@ def _product_shape(a: Sequence[Any], b: Sequence[Any]) -> tuple[Any, Any]:
     return a[0], b[1]
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class MatMul(KernelOp):
     takes_strided_arrays = True
 
     def make_node(self, *inputs: Any) -> Apply:
         a, b = inputs
-        return Apply(
-            self, inputs, [pt.tensor(dtype=a.dtype, shape=_product_shape(a.type.shape, b.type.shape))]
-        )
-
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return [_product_shape(*args[-1])]
+        return Apply(self, inputs, [pt.tensor(dtype=a.dtype, shape=_product_shape(a.type.shape, b.type.shape))])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
         (a, b), dy = inputs, cotangents[0].astype(outputs[0].dtype)

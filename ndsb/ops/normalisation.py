@@ -1,6 +1,7 @@
 """Batch norm, fused with the residual sum and the activation that follow it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from pytensor.graph import Apply
 
 from ndsb.kernels import memory
 from ndsb.kernels import normalisation as kernel
+from ndsb.kernels.convolution import forward
 from ndsb.ops import activations
 from ndsb.ops.activations import Fused
-from ndsb.ops.base import Arrays, DifferentiableOp, op_class
+from ndsb.ops.base import Arrays, DifferentiableOp, KernelOp
+from ndsb.ops.convolution import Convolution
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class Normalise(DifferentiableOp):
     """activation((x - mean) / sqrt(variance + epsilon) * gain + bias + residual), over the last axis.
 
@@ -31,36 +34,29 @@ class Normalise(DifferentiableOp):
         moments = [pt.tensor(dtype=x.dtype, shape=x.type.shape[-1:]) for _ in range(2 * self.training)]
         return Apply(self, inputs, [x.type(), *moments])
 
-    def infer_shape(self, *args: Any) -> list[Any]:
-        x = args[-1][0]
-        return [x, *[x[-1:]] * (2 * self.training)]
-
     def parts(self, inputs: Sequence[Any]) -> tuple[Any, Any, Any, Sequence[Any], Sequence[Any]]:
         """x, the gain, the bias, any given moments, and any residual."""
         x, gain, bias, *rest = inputs
         moments, residual = ([], rest) if self.training else (rest[:2], rest[2:])
-        if any(v.shape != x.shape[-1:] for v in (gain, bias, *moments)) or any(
-            r.shape != x.shape for r in residual
-        ):
-            shapes = ", ".join(str(value.shape) for value in inputs)
-            raise ValueError(
-                f"Batch norm needs a gain for each channel, and a residual like its input: {shapes}."
-            )
+        self.check(x.shape, [gain, bias, *moments], residual)
         return x, gain, bias, moments, residual
+
+    @staticmethod
+    def check(shape: tuple[int, ...], vectors: Sequence[Any], residual: Sequence[Any]) -> None:
+        if any(vector.shape != shape[-1:] for vector in vectors) or any(extra.shape != shape for extra in residual):
+            raise ValueError(
+                f"Batch norm of {shape[-1]} channels needs as many gains, and a residual of its input's shape."
+            )
 
     def run(self, *inputs: Any) -> Arrays:
         x, gain, bias, moments, residual = self.parts(inputs)
         rows = x.reshape(-1, len(gain))
         mean, variance = moments or kernel.moments(rows)
         terms = np.array([mean, gain / np.sqrt(variance + self.epsilon), bias])
-        y = kernel.rescale(
-            rows, terms, residual[0].reshape(rows.shape) if residual else rows[:0], self.activation
-        )
+        y = kernel.rescale(rows, terms, residual[0].reshape(rows.shape) if residual else rows[:0], self.activation)
         return [y.reshape(x.shape), *([mean, variance] if self.training else [])]
 
-    def run_gradient(
-        self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]
-    ) -> Arrays:
+    def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
         x, gain, _, moments, residual = self.parts(inputs)
         mean, variance = moments or outputs[1:]
         rows, y, dy = (array.reshape(-1, len(gain)) for array in (x, outputs[0], dy))
@@ -81,3 +77,32 @@ class Normalise(DifferentiableOp):
         mean, variance = moments or (x.mean(axes), x.var(axes))
         y = sum(residual, (x - mean) * (gain * (variance + self.epsilon) ** -0.5) + bias)
         return [activations.apply_jax(self.activation, y), *([mean, variance] if self.training else [])]
+
+
+@dataclass(unsafe_hash=True)
+class NormalisedConvolution(KernelOp):
+    """A convolution without activation, and the prediction-time batch norm that follows it, in one pass."""
+
+    convolution: Convolution
+    normalise: Normalise
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, inputs, [self.convolution.make_node(*inputs[:3]).outputs[0].type()])
+
+    def run(self, *inputs: Any) -> Arrays:
+        x, w, b, gain, bias, mean, variance, *residual = inputs
+        shape, _ = self.convolution.output_shapes(x.shape, w.shape, b.shape)
+        self.normalise.check(shape, [gain, bias, mean, variance], residual)
+        scale = gain / np.sqrt(variance + self.normalise.epsilon)
+        return forward(
+            x,
+            w,
+            (b - mean) * scale + bias,
+            self.convolution.window,
+            self.normalise.activation,
+            scale,
+            *residual,
+        )[:1]
+
+    def run_jax(self, *inputs: Any) -> Sequence[Any]:
+        return self.normalise.run_jax(self.convolution.run_jax(*inputs[:3])[0], *inputs[3:])

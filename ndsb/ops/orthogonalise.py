@@ -1,19 +1,20 @@
 """The Newton-Schulz iteration at the heart of Muon."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pytensor.graph import Apply
 
 from ndsb.kernels.matmul import matmul
-from ndsb.ops.base import Arrays, KernelOp, op_class
+from ndsb.ops.base import Arrays, KernelOp
 
 # Jordan et al. (2024) chose these to raise small singular values fast, and not to converge: they end near 1.
 A, B, C = 3.4445, -4.775, 2.0315
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class Orthogonalise(KernelOp):
     """Push a matrix's singular values towards 1: `steps` times, X <- (A + B XX' + C (XX')^2) X."""
 
@@ -21,9 +22,6 @@ class Orthogonalise(KernelOp):
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [inputs[0].type()])
-
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return args[-1]
 
     def iterate(self, numpy: Any, dot: Callable[[Any, Any], Any], x: Any) -> Any:
         # Every step multiplies X by a polynomial in XX'. So only their product meets the long side of X.

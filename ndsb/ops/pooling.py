@@ -1,6 +1,7 @@
 """Maximum and mean pooling."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from pytensor.tensor import TensorVariable
 
 from ndsb.kernels import pooling as kernel
 from ndsb.kernels.pooling import Pooling
-from ndsb.ops.base import Arrays, DifferentiableOp, as_floats, channels_first, channels_last, op_class
+from ndsb.ops.base import Arrays, DifferentiableOp, as_floats, channels_first, channels_last
 
 Pair = int | Sequence[int]
+# The size of a window that covers the whole map, whatever that turns out to be.
+WHOLE = (0, 0)
 
 
 def pool2d(
@@ -22,23 +25,22 @@ def pool2d(
 
     The stride is the window's size unless given. Padding never wins a maximum and does not count in a mean.
     """
-    if mode not in ("max", "mean"):
-        raise ValueError(f'The pooling mode is "max" or "mean", not {mode!r}.')
     size, padding = pair(size, "size", 1), pair(padding, "padding", 0)
     if padding[0] >= size[0] or padding[1] >= size[1]:
         raise ValueError(f"Padding of {padding} fills a whole {size} window. Use less.")
-    pooling = Pooling(size, size if stride is None else pair(stride, "stride", 1), padding, mode == "mean")
+    pooling = Pooling(size, size if stride is None else pair(stride, "stride", 1), padding, _is_mean(mode))
     return channels_first(Pool(pooling)(*as_floats(channels_last(input))))
 
 
 def global_pool(input: Any, mode: str = "mean") -> TensorVariable:
     """One value for each map: from (batch, channel, row, column) to (batch, channel)."""
-    input = pt.as_tensor_variable(input)
-    if None in input.type.shape[2:]:
-        raise ValueError(
-            "Global pooling needs the maps' size. Give the input a shape, as in `pt.specify_shape`."
-        )
-    return pool2d(input, input.type.shape[2:], mode=mode)[:, :, 0, 0]
+    return Pool(Pooling(WHOLE, (1, 1), (0, 0), _is_mean(mode)))(*as_floats(channels_last(input)))[:, 0, 0]
+
+
+def _is_mean(mode: str) -> bool:
+    if mode not in ("max", "mean"):
+        raise ValueError(f'The pooling mode is "max" or "mean", not {mode!r}.')
+    return mode == "mean"
 
 
 def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
@@ -60,14 +62,17 @@ def pool_jax(x: Any, pooling: Pooling) -> Any:
     return lax.reduce_window(x, 0.0, lax.add, *window) / counts
 
 
-@op_class()
+@dataclass(unsafe_hash=True)
 class Pool(DifferentiableOp):
     pooling: Pooling
 
+    def fitted(self, x: Any) -> Pooling:
+        return self.pooling._replace(size=x.shape[1:3]) if self.pooling.size == WHOLE else self.pooling
+
     def output_shape(self, x: Sequence[Any]) -> tuple[Any, ...]:
-        sides = [
-            None if x[1 + axis] is None else self.pooling.output_side(x[1 + axis], axis) for axis in (0, 1)
-        ]
+        if self.pooling.size == WHOLE:
+            return x[0], 1, 1, x[3]
+        sides = [None if x[1 + axis] is None else self.pooling.output_side(x[1 + axis], axis) for axis in (0, 1)]
         if any(isinstance(side, int) and side < 1 for side in sides):
             raise ValueError(f"Maps of {x[1]} x {x[2]} are too small to pool by {self.pooling.size}.")
         return x[0], *sides, x[3]
@@ -75,17 +80,12 @@ class Pool(DifferentiableOp):
     def make_node(self, x: Any) -> Apply:  # type: ignore[override]
         return Apply(self, [x], [pt.tensor(dtype=x.dtype, shape=self.output_shape(x.type.shape))])
 
-    def infer_shape(self, *args: Any) -> list[Any]:
-        return [self.output_shape(*args[-1])]
-
     def run(self, *inputs: Any) -> Arrays:
         self.output_shape(inputs[0].shape)
-        return [kernel.forward(inputs[0], self.pooling)]
+        return [kernel.forward(inputs[0], self.fitted(inputs[0]))]
 
-    def run_gradient(
-        self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]
-    ) -> Arrays:
-        return [kernel.backward(inputs[0], outputs[0], dy, self.pooling)]
+    def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
+        return [kernel.backward(inputs[0], outputs[0], dy, self.fitted(inputs[0]))]
 
     def run_jax(self, *inputs: Any) -> Sequence[Any]:
-        return [pool_jax(inputs[0], self.pooling)]
+        return [pool_jax(inputs[0], self.fitted(inputs[0]))]

@@ -8,19 +8,31 @@ from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter, dfs_rewriter, node_rewriter
 
+from ndsb.ops.activations import IDENTITY
 from ndsb.ops.base import Gradient
+from ndsb.ops.convolution import Convolution
+from ndsb.ops.elementwise import vectorise_updates
+from ndsb.ops.normalisation import Normalise, NormalisedConvolution
 
 
 @node_rewriter([Gradient])
 def drop_unused_gradients(fgraph: FunctionGraph, node: Apply) -> Any:
     """Above all the gradient of the images, which would cost the first layer as much as the rest of it."""
-    used = {
-        index: old for index, old in zip(node.op.wanted, node.outputs, strict=True) if fgraph.clients[old]
-    }
+    used = {index: old for index, old in zip(node.op.wanted, node.outputs, strict=True) if fgraph.clients[old]}
     if len(used) == len(node.outputs):
         return None
     lean = dataclasses.replace(node.op, wanted=tuple(used)).make_node(*node.inputs)
     return dict(zip(used.values(), lean.outputs, strict=True))
+
+
+@node_rewriter([Normalise])
+def fold_batch_norm(fgraph: FunctionGraph, node: Apply) -> Any:
+    source = node.inputs[0].owner
+    if node.op.training or source is None or not isinstance(source.op, Convolution) or source.op.activation != IDENTITY:
+        return None
+    if sum(len(fgraph.clients[output]) for output in source.outputs) > 1:
+        return None
+    return NormalisedConvolution(source.op, node.op).make_node(*source.inputs, *node.inputs[1:]).outputs
 
 
 class LoadLowering(GraphRewriter):
@@ -33,7 +45,8 @@ class LoadLowering(GraphRewriter):
         importlib.import_module(f"ndsb.ops.{self.backend}_lowering")
 
 
-# Position 2 is PyTensor's "specialize"; fusion and in-place rewriting start at 49.
-optdb.register("ndsb_drop_unused_gradients", dfs_rewriter(drop_unused_gradients), "fast_run", position=40)
+# PyTensor has simplified the graph by position 40, fuses loops at 49, and makes them in-place from 49.5.
+for _rewrite, _position in ((drop_unused_gradients, 40), (fold_batch_norm, 41), (vectorise_updates, 49.2)):
+    optdb.register(f"ndsb_{_rewrite.fn.__name__}", dfs_rewriter(_rewrite), "fast_run", position=_position)
 for _backend in ("numba", "jax"):
     optdb.register(f"ndsb_load_{_backend}", LoadLowering(_backend), _backend, position=0)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ndsb.datasets import Dataset, Preprocessing, load_dataset, split_by_list
+from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
@@ -26,7 +26,7 @@ def write_evaluation(
     """Write validation.csv and metrics.json, and return the metrics."""
     datasets = _load(data, ensemble)
     dataset = datasets[ensemble.preprocessings[0]]
-    asked = np.arange(len(dataset)) if validation_list is None else _listed(dataset, validation_list)
+    asked = np.arange(len(dataset)) if validation_list is None else listed_images(dataset, validation_list)
 
     relabelled = _relabelled(dataset, ensemble.classes)
     is_known = relabelled.labels[asked] != UNKNOWN
@@ -67,19 +67,12 @@ def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Datas
     datasets = {way: load_dataset(data, way) for way in ensemble.preprocessings}
     first, *others = datasets.values()
     if any(other.digest != first.digest for other in others):
-        raise UserError(
-            "The images changed while they were being read. Run again once they are all in place."
-        )
+        raise UserError("The images changed while they were being read. Run again once they are all in place.")
     for image, reason in first.skipped:
         say(f"Skipped {image}: {reason}")
     for note in first.notes:
         say(note)
     return datasets
-
-
-def _listed(dataset: Dataset, source: str) -> np.ndarray:
-    # Here a list may name every image. A spare group gives the split the training side that it insists on.
-    return split_by_list(dataclasses.replace(dataset, groups=np.append(dataset.groups, -1)), source)[1]
 
 
 def _relabelled(dataset: Dataset, classes: list[str]) -> Dataset:

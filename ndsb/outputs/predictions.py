@@ -17,9 +17,7 @@ from ndsb.outputs.progress import image_bar, say
 from ndsb.outputs.resumable import growing_table
 
 
-def write_predictions(
-    path: Path, format_name: str, inputs: Sequence[Path], ensemble: Ensemble
-) -> tuple[int, int]:
+def write_predictions(path: Path, format_name: str, inputs: Sequence[Path], ensemble: Ensemble) -> tuple[int, int]:
     """Write a row for each readable image, and return the numbers of those and of the others."""
     records = read_records(inputs, labelled=False, note=say)
     header, row = FORMATS[format_name](ensemble.classes)

@@ -92,28 +92,20 @@ def hidden(
 ) -> Any:
     x, n_in = _flat(x)
     W, function = site.weights((n_in, units), gain), _activation(activation)
-    return layers.HiddenLayer(
-        site.rng, x, n_in, units, W, None, function, site.seed, dropout, site.name
-    ).output
+    return layers.HiddenLayer(site.rng, x, n_in, units, W, None, function, site.seed, dropout, site.name).output
 
 
 def logistic(site: Site, x: Any, /, *, gain: NonNegativeFloat = 1.0) -> tuple[Any, Any]:
     """The logits in training, and in validation from a second layer that shares W and b."""
     x, n_in = _flat(x)
-    layer = layers.LogisticLayer(
-        x, n_in, site.n_classes, site.weights((n_in, site.n_classes), gain), name=site.name
-    )
+    layer = layers.LogisticLayer(x, n_in, site.n_classes, site.weights((n_in, site.n_classes), gain), name=site.name)
     output_shrunk = layers.for_prediction(x)
-    return layer.logits, layers.LogisticLayer(
-        output_shrunk, n_in, site.n_classes, W=layer.W, b=layer.b
-    ).logits
+    return layer.logits, layers.LogisticLayer(output_shrunk, n_in, site.n_classes, W=layer.W, b=layer.b).logits
 
 
 def batch_norm(site: Site, x: Any, residual: Any = None, /, *, activation: ActivationName = "none") -> Any:
     function = _activation(activation)
-    return layers.BatchNormLayer(
-        x, x.type.shape[1], name=site.name, activation=function, residual=residual
-    ).output
+    return layers.BatchNormLayer(x, x.type.shape[1], name=site.name, activation=function, residual=residual).output
 
 
 def pool(

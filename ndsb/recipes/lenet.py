@@ -38,9 +38,7 @@ class LeNet(Recipe):
 
     def describe(self) -> Layers:
         if len(self.nkerns) != len(self.filters):
-            raise UserError(
-                f"nkerns needs one number for each of the {len(self.filters)} filters, not {self.nkerns}."
-            )
+            raise UserError(f"nkerns needs one number for each of the {len(self.filters)} filters, not {self.nkerns}.")
         conv_gain, hidden_gain, logistic_gain = self.gains
         conv_pool = {"type": "conv_pool", "activation": self.activation, "gain": conv_gain}
         hidden = {"type": "hidden", "activation": "sigmoid", "gain": hidden_gain}

@@ -58,20 +58,15 @@ class Network:
         built = build(np.random.default_rng(seed), self.inputs, n_classes)
         pair = built if isinstance(built, tuple) else (built,)
         if not all(
-            isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes)
-            for x in pair
+            isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes) for x in pair
         ):
-            raise UserError(
-                f"A network must end in the logits of {n_classes} classes, as a logistic layer does."
-            )
+            raise UserError(f"A network must end in the logits of {n_classes} classes, as a logistic layer does.")
         self.training_logits, self.prediction_logits = pair[0], for_prediction(pair[-1])
         self.state_updates = state_updates(self.training_logits)
 
         self.variables = named_variables([self.training_logits, self.prediction_logits])
         untrained, trained = dict(self.state_updates), set(ancestors([self.training_logits]))
-        self.params = [
-            v for v in self.variables.values() if v in trained and v not in untrained and "float" in v.dtype
-        ]
+        self.params = [v for v in self.variables.values() if v in trained and v not in untrained and "float" in v.dtype]
         if weights is not None:
             set_values(self.variables, weights)
 
@@ -82,9 +77,7 @@ def named_variables(outputs: list[Any]) -> dict[str, Any]:
     for variable in ancestors(outputs):
         if isinstance(variable, SharedVariable):
             if not isinstance(variable, pt.TensorVariable):
-                raise UserError(
-                    "A network that draws from a generator cannot be resumed. Pass `srng=inputs.seed`."
-                )
+                raise UserError("A network that draws from a generator cannot be resumed. Pass `srng=inputs.seed`.")
             name = variable.name or "unnamed"
             seen[name] += 1
             variable.name = name if seen[name] == 1 else f"{name}#{seen[name]}"
@@ -93,10 +86,7 @@ def named_variables(outputs: list[Any]) -> dict[str, Any]:
 
 
 def get_values(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    return {
-        name: np.array(variable.get_value(borrow=True), variable.dtype)
-        for name, variable in variables.items()
-    }
+    return {name: np.array(variable.get_value(borrow=True), variable.dtype) for name, variable in variables.items()}
 
 
 def set_values(variables: Mapping[str, Any], values: Weights) -> None:
@@ -116,38 +106,29 @@ def read_python(path: Path) -> tuple[Builder, dict[str, Any]]:
     """Run a recipe file that the user has named, for its `build` function and its `settings`."""
     names = runpy.run_path(str(path))
     if not callable(names.get("build")) or not isinstance(names.get("settings", {}), dict):
-        raise UserError(
-            f"{path} must define `build(rng, inputs, n_classes)`, and may define a dict `settings`."
-        )
+        raise UserError(f"{path} must define `build(rng, inputs, n_classes)`, and may define a dict `settings`.")
     return names["build"], names.get("settings", {}) | {"network": "python"}
 
 
 def connect(layers: Layers) -> Layers:
     """Spell out what a recipe may leave out: each layer's name, and the layer before it as its input."""
-    connected, previous = [], "images"
+    connected: Layers = []
+    previous = "images"
     for index, layer in enumerate(layers):
         connected.append({"name": f"layer{index}", "inputs": [previous]} | layer)
         previous = connected[-1]["name"]
     return connected
 
 
-def _build_layers(
-    layers: Layers, stored: Weights, rng: np.random.Generator, inputs: Inputs, n_classes: int
-) -> Any:
+def _build_layers(layers: Layers, stored: Weights, rng: np.random.Generator, inputs: Inputs, n_classes: int) -> Any:
     outputs = {"images": inputs.images, "sizes": inputs.sizes}
     for options in connect(layers):
         name, kind, sources = str(options.pop("name")), str(options.pop("type", None)), options.pop("inputs")
         if kind not in CATALOGUE:
             raise UserError(f"Layer {name} has the type {kind!r}. Choose from {', '.join(CATALOGUE)}.")
-        if (
-            name in outputs
-            or not isinstance(sources, list)
-            or not all(str(source) in outputs for source in sources)
-        ):
-            raise UserError(
-                f"Layer {name} needs a name of its own, and a list of inputs from {', '.join(outputs)}."
-            )
-        build = validate_call(CATALOGUE[kind], config=ConfigDict(strict=True, arbitrary_types_allowed=True))
+        if name in outputs or not isinstance(sources, list) or not all(str(source) in outputs for source in sources):
+            raise UserError(f"Layer {name} needs a name of its own, and a list of inputs from {', '.join(outputs)}.")
+        build = validate_call(config=ConfigDict(strict=True, arbitrary_types_allowed=True))(CATALOGUE[kind])
         try:
             site = Site(name, rng, inputs.seed, n_classes, stored)
             outputs[name] = build(site, *(outputs[str(source)] for source in sources), **options)

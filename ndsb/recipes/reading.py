@@ -15,7 +15,7 @@ from ndsb.recipes.settings import Coded, Listed, Recipe
 
 RECIPES: dict[str, type[Recipe]] = {"lenet": LeNet}
 PLACES = {"data", "validation_list", "backend"}
-_KINDS = RECIPES | {"layers": Listed, "python": Coded}
+_KINDS: dict[str, type[Recipe]] = {**RECIPES, "layers": Listed, "python": Coded}
 
 
 def make_recipe(network: str = "lenet", **settings: Any) -> Recipe:
@@ -46,9 +46,7 @@ def read_settings(source: str) -> dict[str, Any]:
     if source in RECIPES:
         return {"network": source}
     if not source.lower().endswith(".toml"):
-        raise UserError(
-            f"There is no recipe {source!r}. Choose {', '.join(RECIPES)}, a .toml file or a .py file."
-        )
+        raise UserError(f"There is no recipe {source!r}. Choose {', '.join(RECIPES)}, a .toml file or a .py file.")
     try:
         settings = tomllib.loads(Path(source).read_text("utf-8-sig"))
     except ValueError as error:
@@ -80,6 +78,4 @@ def differences(recipe: Recipe, settings: Mapping[str, Any]) -> list[str]:
         return [f"network = {recipe.network}"]
     stored = recipe.model_dump()
     changed = make_recipe(**stored | dict(settings)).model_dump()
-    return [
-        f"{key} = {value!r}" for key, value in stored.items() if changed[key] != value and key not in PLACES
-    ]
+    return [f"{key} = {value!r}" for key, value in stored.items() if changed[key] != value and key not in PLACES]

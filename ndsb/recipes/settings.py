@@ -20,9 +20,7 @@ Factor = Annotated[float, Field(ge=1, le=10)]
 Side = Annotated[int, Field(ge=1, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 # `--set nkerns=8,16,32,64` means the same as with brackets.
-Widths = Annotated[
-    list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)
-]
+Widths = Annotated[list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)]
 
 
 class Recipe(BaseModel):
@@ -48,6 +46,8 @@ class Recipe(BaseModel):
     shift: Fraction = 0.0
     shear: Annotated[float, Field(ge=0, le=60)] = 0.0
     stretch: Factor = 1.0
+
+    views: Annotated[int, Field(ge=1, le=256)] = 1
 
     epochs: Count = 10
     batch_size: Count = 32

@@ -25,16 +25,12 @@ class Progress:
 
 
 def save_checkpoint(folder: Path, progress: Progress, state: Arrays, kept: Arrays) -> None:
-    storage.save(
-        folder / CHECKPOINT, "checkpoint", dataclasses.asdict(progress), {"state": state, "kept": kept}
-    )
+    storage.save(folder / CHECKPOINT, "checkpoint", dataclasses.asdict(progress), {"state": state, "kept": kept})
 
 
 def load_checkpoint(folder: Path, job: dict[str, Any]) -> tuple[Progress, Arrays, Arrays] | None:
     """The progress, the state and the kept weights; None if the run was stopped before it had saved any."""
-    start_again = (
-        f"To start again, use --recipe {folder / RECIPE} with a new --out. Nothing here was changed."
-    )
+    start_again = f"To start again, use --recipe {folder / RECIPE} with a new --out. Nothing here was changed."
     if not (folder / CHECKPOINT).exists():
         if (folder / MODEL).exists():
             raise UserError(f"{folder} has a model but no {CHECKPOINT} to resume from. {start_again}")
@@ -43,7 +39,5 @@ def load_checkpoint(folder: Path, job: dict[str, Any]) -> tuple[Progress, Arrays
     progress = Progress(**description)
     # Settings that later releases add are not in older checkpoints.
     if changed := [key for key, value in progress.job.items() if job.get(key) != value]:
-        raise UserError(
-            f"This run was started with other {' and '.join(changed)}. Put that back. {start_again}"
-        )
+        raise UserError(f"This run was started with other {' and '.join(changed)}. Put that back. {start_again}")
     return progress, groups["state"], groups["kept"]

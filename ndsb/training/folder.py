@@ -40,9 +40,7 @@ def _numbered_runs() -> list[Path]:
 def check_free(folder: Path) -> None:
     """Hidden files do not count: they are all that a run leaves if it is killed as it starts."""
     if (folder / RECIPE).exists():
-        raise UserError(
-            f"{folder} already holds a run. Add --resume to go on with it, or choose another --out."
-        )
+        raise UserError(f"{folder} already holds a run. Add --resume to go on with it, or choose another --out.")
     if folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise UserError(f"{folder} is not empty, and holds no run. Choose a new or empty folder for --out.")
 
@@ -55,9 +53,7 @@ def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
     try:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
-        raise UserError(
-            f"Another run is writing to {folder}. Wait for it, or choose another --out."
-        ) from None
+        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
     with lock:
         if not resume:
             check_free(folder)

@@ -38,9 +38,7 @@ class Diverged(UserError):
 
 
 class Loop:
-    def __init__(
-        self, recipe: Recipe, dataset: Dataset, split: Split, network: Network, folder: Path
-    ) -> None:
+    def __init__(self, recipe: Recipe, dataset: Dataset, split: Split, network: Network, folder: Path) -> None:
         self.recipe, self.dataset, self.network, self.folder = recipe, dataset, network, folder
         self.training, self.validation = split
         self.augmentation = Augmentation(**recipe.model_dump(include=set(Augmentation.__annotations__)))
@@ -54,10 +52,13 @@ class Loop:
         }
         self.progress, state, self.kept = load_checkpoint(folder, job) or (Progress(job), {}, {})
         self.train, self.state = compile_train(network, recipe)
-        self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend)
-        if state:
-            set_values(self.state, state)
-            self._write_results(model=True)
+        self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views)
+        state = state or get_values(self.state)
+        # The first calls compile, which should count neither in an epoch's time nor in the time left.
+        self._train_on(self._batches(0)[0], np.random.default_rng(0), step=0)
+        next(self.predictor.batches(dataset, self.validation))
+        set_values(self.state, state)
+        self._write_results(model=True)
 
     def run(self, say: Callable[[str], None], show_bar: bool) -> None:
         progress = self.progress
@@ -74,14 +75,16 @@ class Loop:
         with bar, deferred_interrupt() as interrupted:
             for epoch in range(len(progress.history), self.recipe.epochs):
                 bar.set_description(f"epoch {epoch + 1}/{self.recipe.epochs}", refresh=False)
-                order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.training)
-                # Batches differ in size by one at most: a last one of a few images would be a noisy step.
-                batches = np.array_split(order, self.steps_an_epoch)
                 saved = clock = time.perf_counter()
-                for batch in batches[progress.step - epoch * self.steps_an_epoch :]:
-                    self._step(epoch, batch)
+                for batch in self._batches(epoch)[progress.step - epoch * self.steps_an_epoch :]:
+                    rng = np.random.default_rng([self.recipe.seed, epoch, progress.step + 1])
+                    loss = self._train_on(batch, rng, progress.step)
+                    self._check(loss, math.inf)
+                    progress.loss_sum += loss * len(batch)
+                    progress.step += 1
                     bar.update()
-                    progress.seconds -= clock - (clock := time.perf_counter())
+                    before, clock = clock, time.perf_counter()
+                    progress.seconds += clock - before
                     if interrupted.is_set() or clock - saved > SECONDS_BETWEEN_CHECKPOINTS:
                         self._save()
                         saved = clock
@@ -102,9 +105,13 @@ class Loop:
             training=recipe.model_dump(exclude=PLACES) | {"epoch": self.progress.kept_epoch},
         )
 
-    def _step(self, epoch: int, batch: np.ndarray) -> None:
-        recipe, dataset, step = self.recipe, self.dataset, self.progress.step
-        rng = np.random.default_rng([recipe.seed, epoch, step + 1])
+    def _batches(self, epoch: int) -> list[np.ndarray]:
+        """They differ in size by one at most: a last batch of a few images would be a noisy step."""
+        order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.training)
+        return np.array_split(order, self.steps_an_epoch)
+
+    def _train_on(self, batch: np.ndarray, rng: np.random.Generator, step: int) -> float:
+        recipe, dataset = self.recipe, self.dataset
         transforms = None if self.augmentation == Augmentation() else self.augmentation.draw(rng, len(batch))
         loss = self.train(
             *network_inputs(dataset.pixels(batch), dataset.sizes[batch], recipe.pixel_scale, transforms),
@@ -113,9 +120,7 @@ class Loop:
             np.float32(schedules.learning_rate(recipe, step, self.steps)),
             np.float32(schedules.l2_constant(recipe, step, self.steps)),
         )
-        self._check(float(loss), math.inf)
-        self.progress.loss_sum += float(loss) * len(batch)
-        self.progress.step += 1
+        return float(loss)
 
     def _check(self, loss: float, limit: float) -> None:
         if not loss < limit:

@@ -59,15 +59,11 @@ def train(
     listed = recipe.validation_list
     halves = split_by_list(dataset, listed) if listed else split(dataset, recipe.validation, recipe.seed)
     network = Network(source, recipe.side, len(dataset.classes), recipe.seed)
-    say(
-        f"{len(dataset.classes)} classes: {len(halves[0]):,} images to train on and {len(halves[1]):,} to validate on."
-    )
+    say(f"{len(dataset.classes)} classes: {len(halves[0]):,} images to train on and {len(halves[1]):,} to validate on.")
 
     with claim(folder, recipe, resume) as folder:
         try:
-            say(
-                f"{'Resuming' if resume else 'Writing to'} {folder}. The first run on a machine compiles for a minute."
-            )
+            say(f"{'Resuming' if resume else 'Writing to'} {folder}. A new network compiles for up to a minute.")
             loop = Loop(recipe, dataset, halves, network, folder)
             loop.run(say, show_bar=not quiet)
             return _finish(loop)
@@ -84,9 +80,7 @@ def train(
 def _can_resume(folder: Path | None, recipe: Recipe) -> bool:
     stored = stored_recipe(folder) if folder else None
     if stored and (changed := differences(stored, recipe.model_dump())):
-        raise UserError(
-            f"{folder} was started with {', '.join(changed)}. Resume it so, or choose another --out."
-        )
+        raise UserError(f"{folder} was started with {', '.join(changed)}. Resume it so, or choose another --out.")
     return stored is not None
 
 
@@ -104,7 +98,7 @@ def _load(recipe: Recipe, say: Any, quiet: bool) -> Dataset:
         say(note)
     if len(dataset.classes) < 2:
         raise UserError(
-            f"There is only one class, {dataset.classes[0]}. Name the folder that holds a folder for each of two or more."
+            f"There is only one class, {dataset.classes[0]}. Name a folder that holds two or more class folders."
         )
     return dataset
 
@@ -117,8 +111,7 @@ def _finish(loop: Loop) -> Result:
     scores = write_validation(loop.folder / VALIDATION, dataset, batches)
     metrics = scores | {
         "epoch": progress.kept_epoch,
-        "epoch_chosen_on_validation": loop.recipe.keep == "best"
-        or len(progress.history) < loop.recipe.epochs,
+        "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(progress.history) < loop.recipe.epochs,
         "n_train": len(loop.training),
         "n_validation": len(loop.validation),
         "n_classes": len(dataset.classes),

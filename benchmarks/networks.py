@@ -1,0 +1,86 @@
+"""The networks that are timed, as recipes. Both sides build theirs from these same layers."""
+
+import numpy as np
+
+from ndsb.recipes import Recipe, make_recipe
+from ndsb.recipes.settings import Layers
+
+N_CLASSES = 121
+
+
+def lenet() -> Recipe:
+    return make_recipe("lenet", nkerns=[16, 32, 64, 128], batch_size=32)
+
+
+def starting() -> Recipe:
+    """Six convolutions with batch norm at 48 px, the image's size as a side input, and Muon."""
+    layers: Layers = []
+    for maps, size, pool in [(32, 5, 2), (64, 3, 2), (64, 3, 1), (128, 3, 2), (128, 3, 1), (256, 3, 2)]:
+        layers += [
+            {"type": "conv", "maps": maps, "size": size, "pool": pool},
+            {"type": "batch_norm", "activation": 0.1},
+        ]
+    layers += [
+        {"type": "global_pool", "name": "shape"},
+        {"type": "hidden", "name": "size", "inputs": ["sizes"], "units": 32, "activation": 0.1},
+        {"type": "join", "inputs": ["shape", "size"]},
+        {"type": "hidden", "units": 256},
+        {"type": "batch_norm", "activation": 0.1},
+        {"type": "logistic"},
+    ]
+    return make_recipe("layers", layers=layers, side=48, batch_size=128, optimizer="muon", weight_decay=0.05)
+
+
+def vgg10() -> Recipe:
+    """Eight convolutions and two dense layers, at 64 px."""
+    layers: Layers = []
+    for maps in (32, 64, 128, 256):
+        layers += [{"type": "conv", "maps": maps, "pool": pool, "activation": "relu", "gain": 1.4} for pool in (1, 2)]
+    layers += [{"type": "hidden", "units": 512, "activation": "relu"}, {"type": "logistic"}]
+    return make_recipe("layers", layers=layers, side=64, batch_size=64, optimizer="nesterov")
+
+
+def resnet18() -> Recipe:
+    """On grey images of 96 px."""
+    layers: Layers = [
+        {"type": "conv", "maps": 64, "size": 7, "stride": 2},
+        {"type": "batch_norm", "activation": "relu"},
+        {"type": "pool", "name": "block0", "size": 3, "stride": 2, "padding": 1},
+    ]
+    for index, (maps, stride) in enumerate(
+        [(64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)]
+    ):
+        start = shortcut = f"block{index}"
+        if stride > 1:
+            shortcut = f"shortcut{index}"
+            layers += [
+                {"type": "conv", "maps": maps, "size": 1, "stride": stride},
+                {"type": "batch_norm", "name": shortcut},
+            ]
+        layers += [
+            {"type": "conv", "maps": maps, "stride": stride, "inputs": [start]},
+            {"type": "batch_norm", "activation": "relu"},
+            {"type": "conv", "maps": maps, "name": f"branch{index}"},
+            {
+                "type": "batch_norm",
+                "name": f"block{index + 1}",
+                "inputs": [f"branch{index}", shortcut],
+                "activation": "relu",
+            },
+        ]
+    layers += [{"type": "global_pool"}, {"type": "logistic"}]
+    return make_recipe("layers", layers=layers, side=96, batch_size=64, optimizer="adamw", weight_decay=0.05)
+
+
+def random_network(seed: int) -> Recipe:
+    """Two to four conv-pool layers of up to 200 maps, with filters of 3 to 7, on a side of 32 to 160."""
+    rng = np.random.default_rng(seed)
+    side = left = int(rng.integers(32, 161))
+    layers: Layers = []
+    for _ in range(rng.integers(2, 5)):
+        size = int(rng.integers(3, 8))
+        if left - size >= 3:
+            layers.append({"type": "conv_pool", "maps": int(rng.integers(1, 201)), "size": size})
+            left = (left - size + 1) // 2
+    layers.append({"type": "logistic"})
+    return make_recipe("layers", layers=layers, side=side, batch_size=32, optimizer="momentum")

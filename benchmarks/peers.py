@@ -1,0 +1,167 @@
+"""The same work in PyTorch and ONNX Runtime, in each setting that might be their fastest."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+import torch._inductor.config
+from networks import N_CLASSES
+from timing import Job
+from torch import nn
+from torch.nn import functional
+
+from ndsb.recipes import Recipe
+from ndsb.recipes.network import connect
+
+ACTIVATIONS = {"none": lambda x: x, "relu": torch.relu, "tanh": torch.tanh, "sigmoid": torch.sigmoid}
+
+
+class Twin(nn.Module):
+    """A recipe's layers in PyTorch. A convolution that batch norm follows has no bias, as is usual there."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.layers, self.parts = connect(recipe.describe()), nn.ModuleDict()
+        self.normalised = {layer["inputs"][0] for layer in self.layers if layer["type"] == "batch_norm"}
+        self(torch.zeros(2, 1, recipe.side, recipe.side), torch.zeros(2, 2))
+
+    def forward(self, images: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
+        outputs = {"images": images, "sizes": sizes}
+        for layer in self.layers:
+            y = self.apply_layer(layer, *[outputs[name] for name in layer["inputs"]])
+            name = layer.get("activation", "tanh" if layer["type"] == "conv_pool" else "none")
+            y = ACTIVATIONS[name](y) if isinstance(name, str) else functional.leaky_relu(y, name)
+            outputs[layer["name"]] = functional.dropout(y, layer["dropout"], self.training) if "dropout" in layer else y
+        return y
+
+    def apply_layer(self, layer: dict[str, Any], x: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
+        kind, name = layer["type"], layer["name"]
+        if kind == "cyclic_slice":
+            return torch.cat([x.rot90(-turns, (2, 3)) for turns in range(4)])
+        if kind == "pool":
+            return functional.max_pool2d(x, layer["size"], layer["stride"], layer["padding"])
+        if kind == "global_pool":
+            return x.mean((2, 3))
+        if kind == "join":
+            return torch.cat([x, *others], 1)
+        x = x.flatten(1) if kind in ("hidden", "logistic") else x
+        if name not in self.parts:
+            self.parts[name] = self.make_part(layer, x)
+        y = self.parts[name](x)
+        if (pool := layer.get("pool", 2 if kind == "conv_pool" else 1)) > 1:
+            y = functional.max_pool2d(y, pool)
+        return y + others[0] if others else y
+
+    def make_part(self, layer: dict[str, Any], x: torch.Tensor) -> nn.Module:
+        kind, size, bias = layer["type"], layer.get("size", 3), layer["name"] not in self.normalised
+        if kind == "batch_norm":
+            return (nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d)(x.shape[1])
+        if kind in ("hidden", "logistic"):
+            return nn.Linear(x.shape[1], layer.get("units", N_CLASSES), bias)
+        padding = size // 2 if kind == "conv" else 0
+        return nn.Conv2d(x.shape[1], layer["maps"], size, layer.get("stride", 1), padding, bias=bias)
+
+
+def _muon(weights: list[torch.Tensor]) -> Callable[[], None]:
+    """PyTorch's own Muon takes no filters. This one iterates in bfloat16 where that is faster, as it does."""
+    velocities = [torch.zeros_like(w) for w in weights]
+    dtype = torch.bfloat16 if has_bfloat16() else torch.float32
+
+    @torch.no_grad()
+    def step() -> None:
+        for w, velocity in zip(weights, velocities, strict=True):
+            x = w.grad.add(velocity.mul_(0.9).add_(w.grad), alpha=0.9).to(dtype).reshape(len(w), -1)
+            x = x / (x.norm() + 1e-7)
+            for _ in range(4):
+                gram = x @ x.T
+                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+            w.mul_(1 - 1e-5).add_(x.reshape(w.shape), alpha=-1e-3)
+
+    return step
+
+
+def has_bfloat16() -> bool:
+    return torch.backends.cpu.get_cpu_capability() != "AVX2" and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _settings(recipe: Recipe, precisions: list[str], compiled: bool) -> Iterator[tuple[str, Any, Any, bool]]:
+    """Compiling is slow, and picks its own layout, so it is tried with channels last only."""
+    ways = [("channels last", False), ("channels first", False)] + [("channels last", True)] * compiled
+    for precision, (layout, compile) in itertools.product(precisions, ways):
+        if precision == "float32" or has_bfloat16():
+            torch.manual_seed(0)
+            memory_format = torch.channels_last if layout == "channels last" else torch.contiguous_format
+            model = Twin(recipe).to(memory_format=memory_format)
+            yield (
+                f"PyTorch {precision}, {'compiled' if compile else layout}",
+                model,
+                precision == "bfloat16",
+                compile,
+            )
+
+
+def training_jobs(
+    recipe: Recipe, batch: tuple[np.ndarray, ...], precisions: list[str], compiled: bool
+) -> dict[str, Job]:
+    images, sizes, labels = (torch.tensor(array) for array in batch)
+
+    def job(model: nn.Module, bfloat16: bool, compile: bool) -> Job:
+        params = list(model.parameters())
+        inner = [p for p in params[:-2] if recipe.optimizer == "muon" and p.ndim > 1 and p.shape[1] > 3]
+        rest = [p for p in params if not any(p is w for w in inner)]
+        if recipe.optimizer in ("adamw", "muon"):
+            optimiser: Any = torch.optim.AdamW(rest, 1e-3, fused=True)
+        else:
+            nesterov = recipe.optimizer == "nesterov"
+            optimiser = torch.optim.SGD(rest, 1e-3, 0.9, weight_decay=recipe.l2, nesterov=nesterov, fused=True)
+        muon_step, forward = _muon(inner), torch.compile(model, dynamic=False) if compile else model
+
+        def step() -> float:
+            model.zero_grad()
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                logits = forward(images, sizes)
+            loss = functional.cross_entropy(logits.float(), labels.long().repeat(len(logits) // len(labels)))
+            loss.backward()
+            optimiser.step()
+            muon_step()
+            return loss.item()
+
+        return step
+
+    torch.compiler.reset()
+    return {name: job(*setting) for name, *setting in _settings(recipe, precisions, compiled)}
+
+
+def forward_jobs(
+    recipe: Recipe, batch: tuple[np.ndarray, ...], precisions: list[str], compiled: bool
+) -> dict[str, Job]:
+    inputs = tuple(torch.tensor(array) for array in batch[:2])
+
+    def job(model: nn.Module, bfloat16: bool, compile: bool) -> Job:
+        dtype = torch.bfloat16 if bfloat16 else torch.float32
+        model, given = model.eval().to(dtype), [tensor.to(dtype) for tensor in inputs]
+        forward = torch.no_grad()(torch.compile(model, dynamic=False) if compile else model)
+        # Freezing folds batch norm and packs the weights once. It happens in the first call.
+        with torch._inductor.config.patch(freezing=True):
+            forward(*given)
+        return lambda: forward(*given)
+
+    torch.compiler.reset()
+    jobs = {name: job(*setting) for name, *setting in _settings(recipe, precisions, compiled)}
+    return jobs | {"ONNX Runtime": _onnx_job(recipe, inputs)}
+
+
+def _onnx_job(recipe: Recipe, inputs: tuple[torch.Tensor, ...]) -> Job:
+    file, names = io.BytesIO(), ["images", "sizes"]
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(Twin(recipe).eval(), inputs, file, input_names=names, dynamo=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(file.getvalue(), options)
+    feed = {wanted.name: inputs[names.index(wanted.name)].numpy() for wanted in session.get_inputs()}
+    return lambda: session.run(None, feed)

@@ -1,0 +1,191 @@
+"""The gradients of a convolution's images, filters and bias, in one pass. `plan.py` names the parts."""
+
+import numpy as np
+
+from ndsb.kernels import memory
+from ndsb.kernels.compiling import helper, share, thread_count, threaded
+from ndsb.kernels.filters import Packing, pack_filters, packing, unpack_sum
+from ndsb.kernels.machine import CACHE_LINE
+from ndsb.kernels.panels import clear, multiply
+from ndsb.kernels.plan import Plan, Window, make_plan
+from ndsb.kernels.prefetching import Span, fetch, input_span, output_span
+from ndsb.kernels.strips import (
+    add_slab,
+    direct_piece,
+    direct_pieces,
+    fill_slab,
+    output_of,
+    reads_output,
+    to_points,
+    transform_slab,
+    transform_sums,
+    unfinish,
+)
+from ndsb.kernels.vectors import Pointer, add_first, lanes_at, load, pointer, store
+
+
+def backward(
+    x: np.ndarray,
+    w: np.ndarray,
+    y: np.ndarray,
+    winners: np.ndarray,
+    dy: np.ndarray,
+    window: Window,
+    activation: tuple[int, float],
+    input_gradient: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gradients of `x` (empty unless asked for), `w` and the bias."""
+    if len(x) == 0:
+        return np.zeros_like(x), np.zeros_like(w), np.zeros(len(w), w.dtype)
+    threads = min(thread_count(), len(x))
+    plan, tables = make_plan(x.shape, w.shape, window, x.dtype, threads, backward=True, input_gradient=input_gradient)
+    layout, transposed = packing(plan, x.dtype, back=True), packing(plan, x.dtype, transposed=True)
+    filters = pack_filters(w, transposed) if input_gradient else np.empty((0, 0), x.dtype)
+    dx = memory.empty(x.shape if input_gradient else (0,) * 4, x.dtype)
+    # Threads keep their sums a cache line apart, or they would keep taking it from each other.
+    dw, db = (
+        memory.empty((threads, layout.size), x.dtype),
+        np.zeros((threads, plan.maps + CACHE_LINE), x.dtype),
+    )
+    scratch = memory.empty((threads, plan.scratch), x.dtype)
+    _backward(
+        threads,
+        plan,
+        tables,
+        scratch,
+        layout,
+        transposed,
+        filters,
+        x,
+        y,
+        winners,
+        dy,
+        dx,
+        dw,
+        db,
+        *activation,
+    )
+    return dx, unpack_sum(dw, layout, w.shape), db[:, : plan.maps].sum(axis=0)
+
+
+@threaded
+def _backward(
+    part: int, parts: int, p: Plan, tables: np.ndarray, scratch: np.ndarray, f: Packing, t: Packing,
+    transposed: np.ndarray, x: np.ndarray, y: np.ndarray, winners: np.ndarray, dy: np.ndarray,
+    dx: np.ndarray, dw: np.ndarray, db: np.ndarray, code: int, slope: float,
+) -> None:  # fmt: skip
+    slabs, table, d_filters = (
+        pointer(scratch) + part * p.scratch,
+        pointer(tables),
+        pointer(dw) + part * f.size,
+    )
+    lanes, wanted = lanes_at(slabs), dx.size > 0
+    clear(slabs, p.inputs_at)
+
+    # Neighbouring strips add to the same rows of dx, so threads share whole images.
+    images = share(p.images, part, parts)
+    start, stop = images[0] * p.strips, images[1] * p.strips
+    for first in range(start, stop, p.block):
+        last, after = min(first + p.block, stop), min(first + 2 * p.block, stop)
+        for strip in range(first, last):
+            at, rows = output_of(p, strip)
+            for panel in range(p.map_panels):
+                matrix = slabs + (p.outputs_at + panel * p.panel + (strip - first) * p.strip_rows * lanes)
+                sums, done = slabs + p.strip_at if p.winograd else matrix, panel * lanes
+                place, count = at + done, p.maps - done
+                total = unfinish(
+                    p, sums, rows, pointer(y) + place, pointer(winners) + place, pointer(dy) + place, count, code, slope
+                )  # fmt: skip
+                add_first(pointer(db) + (part * db.shape[1] + done), total, count)
+                if p.winograd:
+                    transform_sums(p, sums, matrix, slabs + p.halfway_at, False)
+        spans = (
+            input_span(p, pointer(x), last, after, True),
+            input_span(p, pointer(dx), first, last, wanted),
+            output_span(p, pointer(dy), last, after, True),
+            output_span(p, pointer(y), last, after, reads_output(p, code, slope)),
+            output_span(p, pointer(winners), last, after, p.pool > 1),
+        )
+        arrays, block = (pointer(x), pointer(dx), d_filters, pointer(transposed)), (first, last)
+        if p.winograd:
+            _winograd_gradients(p, table, slabs, f, t, arrays, block, spans, first > start, wanted)
+        else:
+            _direct_gradients(p, table, slabs, f, t, arrays, block, spans, first > start, wanted)
+
+
+@helper
+def _winograd_gradients(
+    p: Plan, table: Pointer, slab: Pointer, f: Packing, t: Packing, arrays: tuple[Pointer, ...],
+    block: tuple[int, int], spans: tuple[Span, ...], accumulate: bool, input_gradient: bool,
+) -> None:  # fmt: skip
+    (x, dx, d_filters, transposed), (first, last) = arrays, block
+    rows, columns, height = table + p.rows_at, table + p.columns_at, (last - first) * p.strip_rows
+    to_points(p, slab, x, first, last)
+    points = p.points_down * p.points_across
+    for point in range(points):
+        fetch(spans, point, points)
+        inputs, d_sums = (
+            slab + (p.inputs_at + point * p.input_point),
+            slab + (p.outputs_at + point * p.output_point),
+        )
+        multiply(
+            d_filters + point * f.point, f.panel,
+            inputs, columns, rows,
+            d_sums, p.panel,
+            p.channels, height, p.map_panels, accumulate,
+        )  # fmt: skip
+        if input_gradient:
+            # The inputs have served, so their gradient takes their place while it is still in the cache.
+            multiply(
+                inputs, p.panel,
+                d_sums, rows, columns,
+                transposed + point * t.point, t.panel,
+                height, p.maps, p.channel_panels, False,
+            )  # fmt: skip
+    for strip in range(first, last if input_gradient else first):
+        d_slab, d_inputs = (
+            slab + p.slab_gradients_at,
+            slab + (p.inputs_at + (strip - first) * p.tiles * lanes_at(slab)),
+        )
+        transform_slab(p, d_slab, d_inputs, slab + p.halfway_at, True)
+        add_slab(p, d_slab, dx, strip)
+
+
+@helper
+def _direct_gradients(
+    p: Plan, table: Pointer, slabs: Pointer, f: Packing, t: Packing, arrays: tuple[Pointer, ...],
+    block: tuple[int, int], spans: tuple[Span, ...], accumulate: bool, input_gradient: bool,
+) -> None:  # fmt: skip
+    (x, dx, d_filters, transposed), (first, last) = arrays, block
+    d_slabs, d_sums, d_inputs = slabs + p.slab_gradients_at, slabs + p.outputs_at, slabs + p.inputs_at
+    taps, lanes, area = table + p.taps_at, lanes_at(slabs), p.filter_height * p.filter_width
+    for strip in range(first, last):
+        fill_slab(p, slabs + (strip - first) * p.slab, x, strip)
+    pieces = direct_pieces(p, last - first)
+    for piece in range(pieces):
+        fetch(spans, piece, pieces)
+        _, _, start, count = direct_piece(p, slabs, last - first, piece)
+        multiply(
+            d_filters, f.panel,
+            slabs, taps, table + start,
+            d_sums + start * lanes, p.panel,
+            area * p.channels, count, p.map_panels, accumulate or piece > 0,
+        )  # fmt: skip
+    if not input_gradient:
+        return
+    height = (last - first) * p.strip_rows
+    clear(d_slabs, (last - first) * p.slab)
+    for tap in range(area):
+        multiply(
+            d_inputs, p.panel,
+            d_sums, table + p.rows_at, table + p.columns_at,
+            transposed + tap * t.point, t.panel,
+            height, p.maps, p.channel_panels, False,
+        )  # fmt: skip
+        for row in range(height):
+            pixel = d_slabs + (table[row] + taps[tap * p.channels])
+            for panel in range(p.channel_panels):
+                at = pixel + panel * lanes
+                store(at, load(at) + load(d_inputs + (panel * p.panel + row * lanes)))
+    for strip in range(first, last):
+        add_slab(p, d_slabs + (strip - first) * p.slab, dx, strip)

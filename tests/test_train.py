@@ -1,0 +1,237 @@
+"""`python -m ndsb.train`, mostly on a tiny network: compiling a graph is what takes the time."""
+
+import csv
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from ndsb import storage
+from ndsb.datasets import Preprocessing, generate, load_dataset, matches
+from ndsb.model import load_model
+from ndsb.train import main
+from ndsb.training import loop
+
+TINY = ["--set", "side=20", "nkerns=[4,6]", "filters=[3,4]", "hidden=12", "batch_size=8", "rotation=30.0"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return generate(tmp_path_factory.mktemp("images"), n_classes=3, per_class=21)
+
+
+def command(data, out, *more):
+    return [str(data), "--out", str(out), "--epochs", "4", *more, *TINY]
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    assert main(command(data, out)) == 0
+    return out
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def assert_same_result(run, other):
+    assert (run / "validation.csv").read_bytes() == (other / "validation.csv").read_bytes()
+    assert [row | {"seconds": 0} for row in rows(run / "history.csv")] == [
+        row | {"seconds": 0} for row in rows(other / "history.csv")
+    ]
+    np.testing.assert_equal(load_model(run).weights, load_model(other).weights)
+
+
+def test_the_metrics_follow_from_validation_csv_which_holds_the_best_epoch(unbroken):
+    metrics, table = json.loads((unbroken / "metrics.json").read_text()), rows(unbroken / "validation.csv")
+    classes = list(table[0])[2:]
+    history = [float(row["validation_loss"]) for row in rows(unbroken / "history.csv")]
+    assert (metrics["n_train"], metrics["n_validation"], metrics["n_classes"], len(table)) == (47, 16, 3, 16)
+    assert metrics["log_loss"] == pytest.approx(np.mean([-np.log(float(row[row["label"]])) for row in table]))
+    assert metrics["accuracy"] == np.mean([max(classes, key=lambda c: float(row[c])) == row["label"] for row in table])
+    assert metrics["log_loss"] == min(history) < metrics["mean_view_loss"]
+    assert len(history) == 4 and metrics["skipped"] == 0
+
+
+def test_the_model_knows_the_images_that_it_learnt_from_and_no_others(data, unbroken):
+    dataset = load_dataset([data], Preprocessing(20), progress=False)
+    learnt = matches(dataset.fingerprints, load_model(unbroken).fingerprints)
+    assert set(np.array(dataset.ids)[~learnt]) == {row["image"] for row in rows(unbroken / "validation.csv")}
+
+
+def test_the_stored_recipe_repeats_the_run(unbroken, tmp_path):
+    assert tomllib.loads((unbroken / "recipe.toml").read_text())["nkerns"] == [4, 6]
+    assert main(["--recipe", str(unbroken / "recipe.toml"), "--out", str(tmp_path)]) == 0
+    assert_same_result(tmp_path, unbroken)
+
+
+def test_every_backend_gives_the_same_losses(data, unbroken, backend, tmp_path):
+    assert main(command(data, tmp_path, "--backend", backend)) == 0
+    ours, theirs = ([float(row["validation_loss"]) for row in rows(run / "history.csv")] for run in (tmp_path, unbroken))
+    assert ours == pytest.approx(theirs, abs=1e-3)
+
+
+def on_call(monkeypatch, owner, name, number, action):
+    """Do `action` just before that call of `owner.name`."""
+    original, calls = getattr(owner, name), []
+
+    def wrapped(*args, **options):
+        calls.append(None)
+        if len(calls) == number:
+            action(*args)
+        return original(*args, **options)
+
+    monkeypatch.setattr(owner, name, wrapped)
+
+
+@pytest.mark.parametrize("step", [1, 3, 7, 16, 25])
+def test_after_ctrl_c_the_run_resumes_to_the_same_result(data, unbroken, step, tmp_path, monkeypatch, capsys):
+    on_call(monkeypatch, loop.Loop, "_train_on", step, lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(command(data, tmp_path)) == 130
+    assert f"--resume --out {tmp_path}" in capsys.readouterr().err
+    assert main(["--resume", "--out", str(tmp_path)]) == 0
+    assert_same_result(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("write", range(1, 6))
+def test_a_full_disk_at_any_write_is_named_and_the_run_resumes(data, unbroken, write, tmp_path, monkeypatch, capsys):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    on_call(monkeypatch, os, "fsync", write, fill)
+    assert main(command(data, tmp_path)) == 2
+    assert "Free some space" in capsys.readouterr().err
+    assert main(command(data, tmp_path, "--resume")) == 0
+    assert_same_result(tmp_path, unbroken)
+
+
+def test_after_kill_9_the_same_command_resumes_the_numbered_run(data, unbroken, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = [str(data), "--epochs", "4", *TINY]
+    with subprocess.Popen([sys.executable, "-m", "ndsb.train", *options], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not Path("runs/001/checkpoint.h5").exists():
+            time.sleep(0.001)
+        process.kill()
+    assert main(["--resume", *options]) == 0
+    assert_same_result(Path("runs/001"), unbroken)
+    assert main(options) == 0
+    assert sorted(os.listdir("runs")) == ["001", "002"]
+
+
+def refused(arguments, capsys):
+    assert main([str(argument) for argument in arguments]) == 2
+    return capsys.readouterr().err
+
+
+def test_another_run_is_never_overwritten(data, unbroken, tmp_path, capsys):
+    before = contents(unbroken)
+    assert "already holds a run" in refused(command(data, unbroken), capsys)
+    assert "was started with seed = 0" in refused(command(data, unbroken, "--resume", "--seed", "1"), capsys)
+    other = generate(tmp_path / "other", n_classes=3, per_class=21, seed=1)
+    assert "other images" in refused(command(other, unbroken, "--resume"), capsys)
+    with FileLock(unbroken / ".lock"):
+        assert "Another run is writing" in refused(command(data, unbroken, "--resume"), capsys)
+    assert "not empty" in refused(command(data, other, "--resume"), capsys)
+    assert contents(unbroken) | {".lock": 0} == before | {".lock": 0}
+
+
+@pytest.mark.parametrize("damage", ["cut", "empty", "gone", 0.02, 0.3, 0.9])
+def test_a_damaged_checkpoint_is_refused_and_nothing_is_lost(unbroken, damage, tmp_path, capsys):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    whole = (run / "checkpoint.h5").read_bytes()
+    if damage == "gone":
+        (run / "checkpoint.h5").unlink()
+    elif isinstance(damage, str):
+        (run / "checkpoint.h5").write_bytes(whole[: len(whole) // 2 * (damage == "cut")])
+    else:
+        at = int(len(whole) * damage)
+        (run / "checkpoint.h5").write_bytes(whole[:at] + b"\x55" * 3000 + whole[at + 3000 :])
+    before = contents(run)
+    assert "checkpoint.h5" in refused(["--resume", "--out", run], capsys)
+    assert contents(run) == before
+
+
+def test_a_later_format_asks_for_an_upgrade(unbroken, monkeypatch):
+    monkeypatch.setattr(storage, "FORMAT_VERSION", 0)
+    with pytest.raises(ValueError, match="Upgrade ndsb"):
+        load_model(unbroken)
+
+
+def test_a_diverging_run_stops_and_keeps_its_best_model(data, unbroken, tmp_path, monkeypatch, capsys):
+    def ruin(run, *_):
+        run.network.params[0].set_value(run.network.params[0].get_value() * np.nan)
+
+    on_call(monkeypatch, loop.Loop, "_train_on", 10, ruin)
+    assert "diverged in epoch 2" in refused(command(data, tmp_path), capsys)
+    first = float(rows(unbroken / "history.csv")[0]["validation_loss"])
+    assert json.loads((tmp_path / "metrics.json").read_text())["log_loss"] == first
+    assert all(np.isfinite(value).all() for value in load_model(tmp_path).weights.values())
+
+
+def test_a_huge_rate_is_called_divergence_although_the_loss_stays_finite(data, tmp_path, capsys):
+    assert "diverged" in refused([*command(data, tmp_path), "learning_rate=1e4", "clip=100"], capsys)
+
+
+def test_unreadable_images_are_named_and_skipped(data, unbroken, tmp_path, capsys):
+    copy = shutil.copytree(data, tmp_path / "images")
+    (next(copy.iterdir()) / "broken.jpg").write_bytes(b"not a picture")
+    assert main(command(copy, tmp_path / "run")) == 1
+    assert "broken.jpg" in capsys.readouterr().err
+    assert json.loads((tmp_path / "run" / "metrics.json").read_text())["skipped"] == 1
+    assert_same_result(tmp_path / "run", unbroken)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--set", "batchsize=3"], "Did you mean batch_size?"),
+        (["--set", "batch_size=0"], "batch_size cannot be 0"),
+        (["--set", "rho=nan"], "rho cannot be nan"),
+        (["--set", "dropout"], "KEY=VALUE"),
+        (["--set", "nkerns=1,2"], "one number for each of the 4 filters"),
+        (["--set", "side=20"], "too small"),
+        (["--set", "activation=swish"], "activation cannot be 'swish'"),
+        (["--epochs", "0"], "epochs cannot be 0"),
+        (["--validation", "1"], "validation cannot be 1"),
+        (["--recipe", "alexnet"], "There is no recipe 'alexnet'"),
+        (["--recipe", "missing.toml"], "missing.toml"),
+        (["--recipe", "missing.py"], "missing.py"),
+    ],
+)
+def test_a_bad_setting_is_named_and_leaves_no_folder(data, options, message, tmp_path, capsys):
+    assert message in refused([data, "--out", tmp_path / "run", *options], capsys)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_missing_path_no_images_one_class_and_no_run_are_named(tmp_path, capsys):
+    out = ["--out", tmp_path / "run"]
+    (tmp_path / "empty").mkdir()
+    assert "nowhere" in refused([tmp_path / "nowhere", *out], capsys)
+    assert "image" in refused([tmp_path / "empty", *out], capsys)
+    assert "only one class" in refused([generate(tmp_path / "one", n_classes=1, per_class=4), *out], capsys)
+    assert "no run to resume" in refused(["--resume", *out], capsys)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_demo_says_that_it_is_generated_and_ten_classes_of_forty_get_below_2_in_12_epochs(tmp_path, capsys):
+    assert main(["--epochs", "12", "--out", str(tmp_path)]) == 0
+    output, metrics = capsys.readouterr(), json.loads((tmp_path / "metrics.json").read_text())
+    assert "generated" in output.err and "generated" in output.out and "1.16" in output.out
+    assert (metrics["n_train"], metrics["n_validation"], metrics["n_classes"]) == (300, 100, 10)
+    assert metrics["log_loss"] < 2.0
