@@ -29,7 +29,7 @@ def training_job(recipe: Recipe, batch: Batch) -> Job:
 
 
 def forward_job(recipe: Recipe, batch: Batch) -> Job:
-    validate = Predictor(Network(recipe.describe(), recipe.side, N_CLASSES), recipe.pixel_scale).validate
+    validate = Predictor(Network(recipe.describe(), recipe.side, N_CLASSES), recipe.pixel_scale, frozen=True).validate
     return lambda: validate(*batch[:2])
 
 

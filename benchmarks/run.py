@@ -27,7 +27,6 @@ AVX2 = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=SECTIONS, help=f"any of {', '.join(SECTIONS)}")
-    parser.add_argument("--data", help="real images for the command section (default: generated ones)")
     parser.add_argument("--seed", type=int, default=0, help="of the first random network")
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile: quicker, but a weaker peer")
     parser.add_argument("--inside", help=argparse.SUPPRESS)
@@ -49,7 +48,7 @@ def run_section(section: str, options: argparse.Namespace) -> None:
     if section == "command":
         import command
 
-        rows = command.rows(options.data)
+        rows = command.rows()
     elif section == "kernels":
         import kernels
 

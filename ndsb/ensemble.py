@@ -39,7 +39,8 @@ class Ensemble:
     @cached_property
     def predictors(self) -> list[Predictor]:
         return [
-            Predictor(member.network, member.model.pixel_scale, self.backend, member.views) for member in self.members
+            Predictor(member.network, member.model.pixel_scale, self.backend, member.views, frozen=True)
+            for member in self.members
         ]
 
     @property

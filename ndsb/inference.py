@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pytensor
+from pytensor.graph import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ndsb import augment
@@ -49,12 +51,24 @@ def makes_quarter_turns(network: Network) -> bool:
 
 
 class Predictor:
-    """A network's compiled `validate` function. It follows the network's weights as they change."""
+    """A network's compiled `validate` function.
 
-    def __init__(self, network: Network, pixel_scale: float, backend: str = "auto", views: int = 1) -> None:
+    It follows the network's weights as they change or, if `frozen`, copies them and packs its filters only once.
+    """
+
+    def __init__(
+        self, network: Network, pixel_scale: float, backend: str = "auto", views: int = 1, frozen: bool = False
+    ) -> None:
         self.pixel_scale, self.n_classes = pixel_scale, network.n_classes
         inputs = [network.inputs.images, network.inputs.sizes]
-        self.validate = compile_graph(inputs, network.prediction_logits, backend)
+        logits = network.prediction_logits
+        if frozen:
+            copies = {
+                old: pytensor.shared(memory.frozen(old.get_value()), borrow=True, shape=old.type.shape)
+                for old in network.variables.values()
+            }
+            logits = graph_replace(logits, copies, strict=False)
+        self.validate = compile_graph(inputs, logits, backend)
         side = network.inputs.images.type.shape[2]
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // side**2), MOST_IN_A_BATCH)
         # The plain image needs no resampling.

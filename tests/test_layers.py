@@ -181,3 +181,11 @@ def test_the_posts_own_4_by_4_is_refused_with_the_cause():
         pytensor.function([images], hidden.output, mode="FAST_COMPILE")(np.zeros((1, 1, 12, 12), "float32"))
     with pytest.raises(ValueError, match=r"shape \(3, 3\), but this layer needs \(3, 4\)"):
         layers.HiddenLayer(RNG, pt.fmatrix(), 3, 4, W=np.eye(3))
+
+
+@pytest.mark.parametrize(("labels", "message"), [([0, 2], "0 to 1"), ([-1, 0], "0 to 1"), ([0], "1 labels for 2 rows")])
+def test_labels_that_do_not_fit_are_refused(labels, message):
+    x, y = pt.dmatrix(), pt.lvector()
+    loss = pytensor.function([x, y], layers.LogisticLayer(x, 2, 2).negative_log_likelihood(y), mode="FAST_COMPILE")
+    with pytest.raises(ValueError, match=message):
+        loss(np.eye(2), labels)

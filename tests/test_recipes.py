@@ -52,7 +52,9 @@ MODERN = [
 @pytest.mark.parametrize("recipe", [make_recipe("lenet"), make_recipe("layers", layers=MODERN, optimizer="muon")])
 def test_no_float64_creeps_into_a_training_step(recipe):
     train, _ = compile_train(Network(recipe.describe(), recipe.side, 5), recipe.model_copy(update={"backend": "numba"}))
-    assert [variable for variable in train.maker.fgraph.variables if getattr(variable.type, "dtype", "") == "float64"] == []
+    assert [
+        variable for variable in train.maker.fgraph.variables if getattr(variable.type, "dtype", "") == "float64"
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,9 @@ def test_the_stored_recipe_repeats_the_run(unbroken, tmp_path):
 
 def test_every_backend_gives_the_same_losses(data, unbroken, backend, tmp_path):
     assert main(command(data, tmp_path, "--backend", backend)) == 0
-    ours, theirs = ([float(row["validation_loss"]) for row in rows(run / "history.csv")] for run in (tmp_path, unbroken))
+    ours, theirs = (
+        [float(row["validation_loss"]) for row in rows(run / "history.csv")] for run in (tmp_path, unbroken)
+    )
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.tensor.special import log_softmax, softmax
+from pytensor.tensor.special import softmax
 
 from ndsb.init import Rng, orthogonal
 from ndsb.layers.dropout import DropoutLayer
 from ndsb.layers.parameters import parameter
 from ndsb.ops import matmul
 from ndsb.ops.activations import Activation
+from ndsb.ops.likelihood import NegativeLogLikelihood, as_labels
 
 
 class HiddenLayer:
@@ -59,25 +60,8 @@ class LogisticLayer:
 
     def negative_log_likelihood(self, y: Any) -> Any:
         """The mean over the batch of -log p(y | x)."""
-        return negative_log_likelihood(self.logits, y)
+        return NegativeLogLikelihood()(self.logits, y)
 
     def errors(self, y: Any) -> Any:
         """The fraction of the batch that is classified wrongly."""
-        return _mean(pt.neq(self.y_pred, _labels(y)).astype(self.logits.dtype))
-
-
-def negative_log_likelihood(logits: Any, y: Any) -> Any:
-    y = pt.specify_shape(_labels(y), logits.shape[:1])
-    return -_mean(log_softmax(logits, axis=1)[pt.arange(logits.shape[0]), y])
-
-
-def _labels(y: Any) -> Any:
-    y = pt.as_tensor_variable(y)
-    if y.ndim != 1 or np.dtype(y.dtype).kind not in "iu":
-        raise TypeError(f"Labels are a vector of integers, such as `pt.ivector()`, not {y.type}.")
-    return y
-
-
-def _mean(vector: Any) -> Any:
-    """`pt.mean` divides by an int64, which would bring float64 into the gradient."""
-    return vector.sum() / vector.shape[0].astype(vector.dtype)
+        return pt.neq(self.y_pred, as_labels(y)).astype(self.logits.dtype).mean()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor import TensorVariable
 
@@ -56,11 +57,12 @@ class DifferentiableOp(KernelOp):
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
         dy = cotangents[0].astype(outputs[0].dtype)
-        gradient = Gradient(self, len(inputs), tuple(range(len(inputs))))
-        return list(gradient.make_node(*inputs, *outputs, dy).outputs)
+        wanted = tuple(index for index, variable in enumerate(inputs) if "float" in variable.dtype)
+        gradients = iter(Gradient(self, len(inputs), wanted).make_node(*inputs, *outputs, dy).outputs)
+        return [next(gradients) if index in wanted else disconnected_type() for index in range(len(inputs))]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[output is node.outputs[0] for output in node.outputs] for _ in node.inputs]
+        return [[y is node.outputs[0] and "float" in x.type.dtype for y in node.outputs] for x in node.inputs]
 
 
 @dataclass(unsafe_hash=True)

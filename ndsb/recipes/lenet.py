@@ -27,12 +27,12 @@ class LeNet(Recipe):
     # Left open by it.
     nkerns: Widths = [16, 32, 64, 128]
     activation: str | float = "relu"
-    gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 1.0, 4.0]
+    gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 0.3, 2.0]
     pixel_scale: PositiveFloat = 50.0
     epochs: Count = 30
-    batch_size: Count = 32
-    rho: Fraction = 0.9
-    clip: NonNegativeFloat = 0.01
+    batch_size: Count = 16
+    rho: Fraction = 0.99
+    clip: NonNegativeFloat = 0.0004
     l2: NonNegativeFloat = 2e-5
     l2_fall: Annotated[float, Field(ge=1)] = 10.0
 

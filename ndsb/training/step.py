@@ -7,8 +7,8 @@ import pytensor
 import pytensor.tensor as pt
 
 from ndsb import updates as rules
-from ndsb.layers.dense import negative_log_likelihood
 from ndsb.ops.backends import compile_graph
+from ndsb.ops.likelihood import NegativeLogLikelihood
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Network
 
@@ -18,8 +18,7 @@ def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]
     y, eta, C = pt.ivector("y"), pt.fscalar("eta"), pt.fscalar("C")
     logits, params = network.training_logits, network.params
 
-    # The views of a batch lie one after another, and each has the batch's labels.
-    loss = negative_log_likelihood(logits, y[pt.arange(logits.shape[0]) % y.shape[0]])
+    loss = NegativeLogLikelihood(views=True)(logits, y)
     cost = loss
     if recipe.l2:
         l2_norm = sum(pt.sum(param**2) for param in params)

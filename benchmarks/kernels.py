@@ -1,0 +1,90 @@
+"""Each convolution's speed, beside the machine's peak."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from timing import Job, alternate
+
+from ndsb.kernels import memory
+from ndsb.kernels.activations import LEAKY
+from ndsb.kernels.compiling import thread_count, threaded
+from ndsb.kernels.convolution import forward
+from ndsb.kernels.convolution_gradient import backward
+from ndsb.kernels.machine import TILE_ROWS, TILE_VECTORS, lanes_of
+from ndsb.kernels.panels import multiply, offsets
+from ndsb.kernels.plan import Window, make_plan
+from ndsb.kernels.vectors import lanes_at, pointer
+
+# (batch, side, channels), (maps, filter), and the window.
+LAYERS = [
+    ((128, 120, 1), (16, 5), Window(pool=2)),
+    ((128, 58, 16), (32, 5), Window(pool=2)),
+    ((128, 27, 32), (64, 4), Window(pool=2)),
+    ((128, 12, 64), (128, 3), Window(pool=2)),
+    ((64, 24, 64), (64, 3), Window((1, 1))),
+    ((64, 24, 64), (128, 3), Window((1, 1), stride=2)),
+    ((64, 6, 256), (256, 3), Window((1, 1))),
+    ((64, 3, 512), (512, 3), Window((1, 1))),
+]
+DEPTH, REPEATS = 128, 20_000
+
+
+def noise(*shape: int) -> np.ndarray:
+    array = memory.empty(shape, np.float32)
+    array[...] = np.random.default_rng(0).random(shape, np.float32)
+    return array
+
+
+@threaded
+def _spin(part: int, parts: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray, table: np.ndarray) -> None:
+    """The register tile on operands that stay in the first-level cache."""
+    lanes, c = lanes_at(pointer(a)), pointer(sums) + part * sums.shape[1]
+    for _ in range(REPEATS):
+        rows = pointer(table)
+        multiply(
+            c,
+            TILE_ROWS * lanes,
+            pointer(a),
+            rows,
+            rows,
+            pointer(b),
+            DEPTH * lanes,
+            TILE_ROWS,
+            DEPTH,
+            TILE_VECTORS,
+            False,
+        )
+
+
+def rows() -> Iterator[str]:
+    lanes, threads = lanes_of(np.dtype("float32")), thread_count()
+    operands = noise(2 * DEPTH), noise(TILE_VECTORS * DEPTH * lanes), noise(threads, 1024), offsets((DEPTH, 1))
+    seconds = alternate({"peak": lambda: _spin(threads, *operands)})["peak"]
+    peak = 2 * threads * REPEATS * TILE_ROWS * TILE_VECTORS * lanes * DEPTH / seconds / 1e9
+    yield f"\nPeak, from the first-level cache: {peak:.0f} GFLOP/s. Each cell is GFLOP/s done, then as if direct.\n"
+    yield "| batch, side, channels | filters | method | forward | backward |\n|---|---|---|---|---|"
+    for layer in LAYERS:
+        yield _row(*layer)
+
+
+def _row(images: tuple[int, int, int], filters: tuple[int, int], window: Window) -> str:
+    (batch, side, channels), (maps, size), relu = images, filters, (LEAKY, 0.0)
+    x, w, b = noise(batch, side, side, channels), noise(maps, channels, size, size), noise(maps)
+    y, winners = forward(x, w, b, window, relu)
+    dy, inner = noise(*y.shape), channels > 1
+    jobs: dict[str, Job] = {
+        "forward": lambda: forward(x, w, b, window, relu),
+        "backward": lambda: backward(x, w, y, winners, dy, window, relu, inner),
+    }
+    plan, _ = make_plan(x.shape, w.shape, window, x.dtype, thread_count())
+    direct = 2 * y.size * window.pool**2 * channels * size**2
+    fast = 2 * math.prod((batch, plan.strips, plan.tiles, plan.points_down, plan.points_across, channels, maps))
+    done = fast if plan.winograd else direct
+    times = alternate(jobs).values()
+    cells = [
+        f"{n * done / t / 1e9:.0f}, {n * direct / t / 1e9:.0f}" for n, t in zip((1, 1 + inner), times, strict=True)
+    ]
+    method = f"Winograd, tile {plan.tile}" if plan.winograd else "direct"
+    stride = f", stride {window.stride}" * (window.stride > 1)
+    return f"| {batch}, {side}, {channels} | {maps}@{size}{stride} | {method} | {' | '.join(cells)} |"
