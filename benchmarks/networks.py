@@ -14,21 +14,7 @@ def lenet() -> Recipe:
 
 def starting() -> Recipe:
     """Six convolutions with batch norm at 48 px, the image's size as a side input, and Muon."""
-    layers: Layers = []
-    for maps, size, pool in [(32, 5, 2), (64, 3, 2), (64, 3, 1), (128, 3, 2), (128, 3, 1), (256, 3, 2)]:
-        layers += [
-            {"type": "conv", "maps": maps, "size": size, "pool": pool},
-            {"type": "batch_norm", "activation": 0.1},
-        ]
-    layers += [
-        {"type": "global_pool", "name": "shape"},
-        {"type": "hidden", "name": "size", "inputs": ["sizes"], "units": 32, "activation": 0.1},
-        {"type": "join", "inputs": ["shape", "size"]},
-        {"type": "hidden", "units": 256},
-        {"type": "batch_norm", "activation": 0.1},
-        {"type": "logistic"},
-    ]
-    return make_recipe("layers", layers=layers, side=48, batch_size=128, optimizer="muon", weight_decay=0.05)
+    return make_recipe("fast")
 
 
 def vgg10() -> Recipe:

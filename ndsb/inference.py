@@ -1,5 +1,6 @@
 """From preprocessed images to probabilities."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -73,6 +74,12 @@ class Predictor:
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // side**2), MOST_IN_A_BATCH)
         # The plain image needs no resampling.
         self._transforms = [None, *view_transforms(views, not makes_quarter_turns(network))[1:]]
+
+    def plain(self) -> "Predictor":
+        """The same function, without our further views."""
+        twin = copy.copy(self)
+        twin._transforms = [None]
+        return twin
 
     def views(self, pixels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The probabilities of each view, ours and those that the network makes: (views, images, classes)."""

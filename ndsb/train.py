@@ -8,7 +8,7 @@ from typing import Any
 from ndsb import cli
 from ndsb.errors import UserError
 
-DEMO_EPOCHS = 20
+DEMO_EPOCHS = 12
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -18,6 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
         [
             "python -m ndsb.train                         # a demo on generated images",
             "python -m ndsb.train data/kaggle             # the first post's recipe",
+            "python -m ndsb.train my_images --recipe fast --minutes 5",
             "python -m ndsb.train train.zip --epochs 5 --set nkerns=[8,16,32,64] --out runs/small",
             "python -m ndsb.train --resume --out runs/small",
         ],
@@ -28,10 +29,12 @@ def make_parser() -> argparse.ArgumentParser:
         "--recipe",
         action="append",
         default=[],
-        help="lenet (the default), FILE.toml or FILE.py; may be repeated",
+        help="lenet (the default), fast, FILE.toml or FILE.py; may be repeated",
     )
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new numbered one in runs/)")
-    add("--epochs", type=int, metavar="N", help="fit the whole schedule into N epochs")
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--epochs", type=int, metavar="N", help="fit the whole schedule into N epochs")
+    length.add_argument("--minutes", type=float, metavar="M", help="fit the whole schedule into M minutes of training")
     add(
         "--seed",
         type=int,
@@ -44,6 +47,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--validation-list", metavar="FILE", help="hold out these image ids, one a line, or `winners`"
     )
     add("--backend", choices=["auto", "c", "numba", "jax"], help="auto takes a GPU if JAX sees one")
+    add("--init", metavar="MODEL", help="start from the network and weights of this run folder or model.h5")
     add("--resume", action="store_true", help="go on with RUN, or with the newest run that has these options")
     add(
         "--set",
@@ -96,7 +100,14 @@ def _asked_for(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
             more = read_settings(source)
         settings |= more
     settings |= parse_assignments(options.set)
-    for key in ("epochs", "seed", "validation", "validation_list", "backend"):
+    if options.minutes is not None and options.minutes <= 0:
+        raise UserError(f"--minutes must be above 0, not {options.minutes:g}.")
+    # A length on the command line replaces whatever length the recipe has.
+    if options.epochs is not None:
+        settings |= {"minutes": 0.0, "steps": 0}
+    elif options.minutes not in (None, settings.get("minutes")):
+        settings.pop("steps", None)
+    for key in ("epochs", "minutes", "seed", "validation", "validation_list", "backend"):
         if (value := getattr(options, key)) is not None:
             settings[key] = value
     if options.validation is not None:
@@ -104,6 +115,8 @@ def _asked_for(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
     # Whole paths, so that the run resumes and repeats from any folder.
     if options.validation_list not in (None, "winners"):
         settings["validation_list"] = str(Path(options.validation_list).resolve())
+    if options.init:
+        settings["init"] = str(Path(options.init).resolve())
     if options.data:
         settings["data"] = [str(Path(path).resolve()) for path in options.data]
     return settings, build

@@ -237,3 +237,54 @@ def test_the_demo_says_that_it_is_generated_and_ten_classes_of_forty_get_below_2
     assert "generated" in output.err and "generated" in output.out and "1.16" in output.out
     assert (metrics["n_train"], metrics["n_validation"], metrics["n_classes"]) == (300, 100, 10)
     assert metrics["log_loss"] < 2.0
+
+
+def test_minutes_become_a_number_of_steps_with_which_the_run_resumes_and_repeats(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop.Loop, "_steps_within", lambda _, seconds: round(seconds))
+    options = [str(data), "--out", str(tmp_path / "run"), "--minutes", "0.25", *TINY]
+    on_call(monkeypatch, loop.Loop, "_train_on", 9, lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(options) == 130
+    monkeypatch.undo()
+    assert main(["--resume", *options]) == 0
+    assert tomllib.loads((tmp_path / "run" / "recipe.toml").read_text())["steps"] == 15
+    assert len(rows(tmp_path / "run" / "history.csv")) == 3
+    assert main(["--recipe", str(tmp_path / "run" / "recipe.toml"), "--out", str(tmp_path / "again")]) == 0
+    assert_same_result(tmp_path / "again", tmp_path / "run")
+
+
+def test_even_a_tiny_budget_gives_a_step(data, tmp_path):
+    assert main([str(data), "--out", str(tmp_path), "--minutes", "1e-9", *TINY]) == 0
+    assert tomllib.loads((tmp_path / "recipe.toml").read_text())["steps"] == 1
+
+
+STANDING_STILL = ["--epochs", "1", "--set", "learning_rate=1e-30"]
+
+
+def test_init_takes_the_network_and_weights_and_never_scores_what_it_learnt(data, unbroken, tmp_path):
+    assert main([str(data), "--out", str(tmp_path), "--init", str(unbroken), "--seed", "5", *STANDING_STILL]) == 0
+    earlier, later = load_model(unbroken), load_model(tmp_path)
+    scored, unseen = ({row["image"] for row in rows(run / "validation.csv")} for run in (tmp_path, unbroken))
+    assert scored < unseen and json.loads((tmp_path / "metrics.json").read_text())["n_learnt"] == 16 - len(scored)
+    assert (later.layers, later.preprocessing) == (earlier.layers, earlier.preprocessing)
+    assert matches(earlier.fingerprints, later.fingerprints).all()
+    for name, value in earlier.weights.items():
+        np.testing.assert_allclose(later.weights[name], value, atol=1e-20)
+
+
+@pytest.mark.parametrize(
+    ("settings", "copied"),
+    [([], {"layer0_W", "layer1_W", "layer_h0_W"}), ([*TINY, "init_layers=conv", "nkerns=[4,5]"], {"layer0_W"})],
+)
+def test_init_on_other_classes_copies_only_what_fits(unbroken, settings, copied, tmp_path):
+    other = generate(tmp_path / "other", n_classes=3, per_class=8, seed=3)
+    next(other.iterdir()).rename(other / "renamed")
+    assert main([str(other), "--out", str(tmp_path / "run"), "--init", str(unbroken), *STANDING_STILL, *settings]) == 0
+    earlier, later = load_model(unbroken).weights, load_model(tmp_path / "run").weights
+    assert {name for name in earlier if name.endswith("W") and np.array_equal(earlier[name], later[name])} == copied
+
+
+def test_the_fast_recipe_learns_and_leaves_the_epoch_to_the_schedule(data, tmp_path):
+    small = ["--set", "nkerns=8,8,8,8,8,16", "hidden=16", "side=32", "batch_size=16"]
+    assert main([str(data), "--recipe", "fast", "--epochs", "30", "--out", str(tmp_path), *small]) == 0
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["log_loss"] < 0.6 and metrics["epoch"] == 30 and not metrics["epoch_chosen_on_validation"]

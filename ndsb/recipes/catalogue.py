@@ -12,10 +12,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from ndsb import layers
 from ndsb.init import orthogonal
 from ndsb.ops.activations import Activation
-from ndsb.recipes.settings import Fraction, Side, Width
+from ndsb.recipes.settings import ActivationName, Fraction, Side, Width
 
-# A name, or the slope of a leaky ReLU.
-ActivationName = Literal["none", "relu", "tanh", "sigmoid"] | Fraction
 Pieces = Annotated[int, Field(ge=1, le=64)]
 
 

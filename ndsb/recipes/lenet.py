@@ -1,11 +1,25 @@
 """The first post's network and training. docs/reproduction.md gives each choice that the post left open."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from ndsb.errors import UserError
-from ndsb.recipes.settings import Count, Fraction, Layers, Recipe, Side, Width, Widths
+from ndsb.recipes.settings import (
+    ActivationName,
+    Count,
+    Fall,
+    Fraction,
+    Keep,
+    Layers,
+    Optimizer,
+    Recipe,
+    Schedule,
+    Share,
+    Side,
+    Width,
+    Widths,
+)
 
 POSTED_LOG_LOSS = 1.16
 
@@ -15,18 +29,18 @@ class LeNet(Recipe):
 
     # Given by the post.
     side: Side = 120
-    validation: Annotated[float, Field(gt=0, lt=1)] = 0.25
+    validation: Share = 0.25
     filters: Widths = [5, 5, 4, 3]
     hidden: Width = 500
     dropout: Fraction = 0.5
-    optimizer: Literal["momentum", "nesterov", "adamw", "muon"] = "momentum"
-    schedule: Literal["halving", "linear"] = "halving"
+    optimizer: Optimizer = "momentum"
+    schedule: Schedule = "halving"
     learning_rate: PositiveFloat = 0.04
-    keep: Literal["best", "last"] = "best"
+    keep: Keep = "best"
 
     # Left open by it.
     nkerns: Widths = [16, 32, 64, 128]
-    activation: str | float = "relu"
+    activation: ActivationName = "relu"
     gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 0.3, 2.0]
     pixel_scale: PositiveFloat = 50.0
     epochs: Count = 30
@@ -34,7 +48,7 @@ class LeNet(Recipe):
     rho: Fraction = 0.99
     clip: NonNegativeFloat = 0.0004
     l2: NonNegativeFloat = 2e-5
-    l2_fall: Annotated[float, Field(ge=1)] = 10.0
+    l2_fall: Fall = 10.0
 
     def describe(self) -> Layers:
         if len(self.nkerns) != len(self.filters):

@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors
 
 from ndsb.errors import UserError
 from ndsb.layers import for_prediction, state_updates
+from ndsb.ops.matmul import MatMul
 from ndsb.recipes.catalogue import CATALOGUE, Site
 from ndsb.recipes.reading import explain
 from ndsb.recipes.settings import Layers
@@ -69,6 +70,13 @@ class Network:
         self.params = [v for v in self.variables.values() if v in trained and v not in untrained and "float" in v.dtype]
         if weights is not None:
             set_values(self.variables, weights)
+
+    @property
+    def last_params(self) -> list[Any]:
+        """Those of the last layer: the ones that lie between the logits and the product nearest to them."""
+        products = [x.owner for x in ancestors([self.training_logits]) if x.owner and isinstance(x.owner.op, MatMul)]
+        features = [product.inputs[0] for product in products[:1]]
+        return [x for x in ancestors([self.training_logits], blockers=features) if x in self.params]
 
 
 def named_variables(outputs: list[Any]) -> dict[str, Any]:

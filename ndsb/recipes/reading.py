@@ -10,11 +10,12 @@ import tomli_w
 from pydantic import ValidationError
 
 from ndsb.errors import UserError
+from ndsb.recipes.fast import Fast
 from ndsb.recipes.lenet import LeNet
 from ndsb.recipes.settings import Coded, Listed, Recipe
 
-RECIPES: dict[str, type[Recipe]] = {"lenet": LeNet}
-PLACES = {"data", "validation_list", "backend"}
+RECIPES: dict[str, type[Recipe]] = {"lenet": LeNet, "fast": Fast}
+PLACES = {"data", "validation_list", "init", "backend"}
 _KINDS: dict[str, type[Recipe]] = {**RECIPES, "layers": Listed, "python": Coded}
 
 

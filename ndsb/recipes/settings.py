@@ -17,6 +17,15 @@ Layers = list[dict[str, Any]]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Factor = Annotated[float, Field(ge=1, le=10)]
+Turn = Annotated[float, Field(ge=0, le=180)]
+Views = Annotated[int, Field(ge=1, le=256)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Fall = Annotated[float, Field(ge=1)]
+Optimizer = Literal["momentum", "nesterov", "adamw", "muon"]
+Schedule = Literal["halving", "linear"]
+Keep = Literal["best", "last"]
+# A name, or the slope of a leaky ReLU.
+ActivationName = Literal["none", "relu", "tanh", "sigmoid"] | Fraction
 Side = Annotated[int, Field(ge=1, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 # `--set nkerns=8,16,32,64` means the same as with brackets.
@@ -31,7 +40,7 @@ class Recipe(BaseModel):
     network: str
 
     data: list[str] = []
-    validation: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    validation: Share = 0.1
     validation_list: str = ""
     seed: Annotated[NonNegativeInt, Field(lt=2**63)] = 0
     backend: Literal["auto", "c", "numba", "jax"] = "auto"
@@ -40,28 +49,33 @@ class Recipe(BaseModel):
     fit: Literal["pad", "stretch"] = "pad"
     pixel_scale: PositiveFloat = 64.0
 
-    rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
+    rotation: Turn = 0.0
     flip: bool = False
     zoom: Factor = 1.0
     shift: Fraction = 0.0
     shear: Annotated[float, Field(ge=0, le=60)] = 0.0
     stretch: Factor = 1.0
 
-    views: Annotated[int, Field(ge=1, le=256)] = 1
+    views: Views = 1
+
+    init: str = ""
+    init_layers: Literal["all", "conv"] = "all"
 
     epochs: Count = 10
+    minutes: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    steps: Annotated[int, Field(ge=0, le=10**12)] = 0
     batch_size: Count = 32
-    keep: Literal["best", "last"] = "last"
+    keep: Keep = "last"
 
-    optimizer: Literal["momentum", "nesterov", "adamw", "muon"] = "adamw"
-    schedule: Literal["halving", "linear"] = "linear"
+    optimizer: Optimizer = "adamw"
+    schedule: Schedule = "linear"
     learning_rate: PositiveFloat = 0.003
     muon_rate: PositiveFloat = 0.02
     rho: Fraction = 0.9
     clip: NonNegativeFloat = 0.0
     weight_decay: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0
-    l2_fall: Annotated[float, Field(ge=1)] = 1.0
+    l2_fall: Fall = 1.0
 
     def describe(self) -> Layers:
         """The network as named layers, which `network.py` builds and `model.h5` stores."""

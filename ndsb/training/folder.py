@@ -22,6 +22,10 @@ def stored_recipe(folder: Path) -> Recipe | None:
     return make_recipe(**read_settings(str(folder / RECIPE))) if (folder / RECIPE).is_file() else None
 
 
+def write_recipe(folder: Path, recipe: Recipe) -> None:
+    write_bytes(folder / RECIPE, as_toml(recipe).encode())
+
+
 def find_run(folder: Path | None, settings: Mapping[str, Any]) -> tuple[Path | None, Recipe | None]:
     """The run to resume, and its recipe: `folder`, or else the newest numbered one that has `settings`."""
     if folder:
@@ -57,7 +61,7 @@ def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
     with lock:
         if not resume:
             check_free(folder)
-            write_bytes(folder / RECIPE, as_toml(recipe).encode())
+            write_recipe(folder, recipe)
         for name in (RECIPE, MODEL, CHECKPOINT, HISTORY, VALIDATION, METRICS):
             for left_by_a_kill in folder.glob(f".{name}.*.partial"):
                 left_by_a_kill.unlink()

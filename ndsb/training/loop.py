@@ -1,36 +1,40 @@
 """The training loop. All its randomness comes from (seed, epoch, step), so a resumed run equals an unbroken one."""
 
+import dataclasses
 import hashlib
+import itertools
 import math
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from ndsb.augment import Augmentation
-from ndsb.datasets import Dataset, Preprocessing
+from ndsb.datasets import Dataset
 from ndsb.datasets.splits import Split
 from ndsb.errors import UserError
 from ndsb.inference import Predictor, network_inputs
 from ndsb.model import Model
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Network, connect, get_values, set_values
+from ndsb.recipes.network import Network, get_values, set_values
 from ndsb.recipes.reading import PLACES
 from ndsb.scoring import score
 from ndsb.tables import writing_table
 from ndsb.training import schedules
 from ndsb.training.checkpoints import Progress, load_checkpoint, save_checkpoint
-from ndsb.training.folder import HISTORY, MODEL
+from ndsb.training.folder import HISTORY, MODEL, write_recipe
 from ndsb.training.interrupts import deferred_interrupt
 from ndsb.training.step import compile_train
 
-SECONDS_BETWEEN_CHECKPOINTS = 60
+# A checkpoint follows each epoch, unless epochs are so short that saving would take a good part of the time.
+FEWEST_SECONDS_UNSAVED, MOST_SECONDS_UNSAVED = 3, 60
 # Clipping keeps a ruined network's loss finite. An epoch that is this much worse than guessing is ruined.
 HOPELESS_LOSS = 15.0
+# The part of `minutes` that is spent on finding how many steps fit into the rest.
+TIMED_FRACTION, MOST_TIMED_SECONDS = 0.04, 20
 
 
 class Diverged(UserError):
@@ -38,80 +42,76 @@ class Diverged(UserError):
 
 
 class Loop:
-    def __init__(self, recipe: Recipe, dataset: Dataset, split: Split, network: Network, folder: Path) -> None:
-        self.recipe, self.dataset, self.network, self.folder = recipe, dataset, network, folder
+    """Compiles the network, and takes up from the folder's checkpoint if it has one."""
+
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, split: Split, first: Model, network: Network, folder: Path
+    ) -> None:
+        self.recipe, self.dataset, self.first, self.network, self.folder = recipe, dataset, first, network, folder
         self.training, self.validation = split
         self.augmentation = Augmentation(**recipe.model_dump(include=set(Augmentation.__annotations__)))
         self.steps_an_epoch = math.ceil(len(self.training) / recipe.batch_size)
-        self.steps = recipe.epochs * self.steps_an_epoch
-
-        job = recipe.model_dump(exclude=PLACES)
-        job |= {
-            "images": dataset.digest,
-            "validation images": hashlib.sha256(self.validation.tobytes()).hexdigest(),
-        }
-        self.progress, state, self.kept = load_checkpoint(folder, job) or (Progress(job), {}, {})
         self.train, self.state = compile_train(network, recipe)
         self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views)
-        state = state or get_values(self.state)
+
         # The first calls compile, which should count neither in an epoch's time nor in the time left.
-        self._train_on(self._batches(0)[0], np.random.default_rng(0), step=0)
+        state = get_values(self.state)
+        self._train_on(self._batches(0)[0], epoch=0, step=0)
         next(self.predictor.batches(dataset, self.validation))
+        if recipe.minutes and not recipe.steps:
+            self.recipe = recipe.model_copy(update={"steps": self._steps_within(60 * recipe.minutes)})
+            write_recipe(folder, self.recipe)
+
+        job = self.recipe.model_dump(exclude=PLACES) | {
+            "images": dataset.digest,
+            "validation images": hashlib.sha256(self.validation.tobytes()).hexdigest(),
+            "learnt images": hashlib.sha256(first.fingerprints.tobytes()).hexdigest(),
+        }
+        self.progress, state, self.kept = load_checkpoint(folder, job) or (Progress(job), state, {})
+        self.saved_at = time.perf_counter()
         set_values(self.state, state)
         self._write_results(model=True)
+
+    @property
+    def steps(self) -> int:
+        return self.recipe.steps or self.recipe.epochs * self.steps_an_epoch
+
+    @property
+    def epochs(self) -> int:
+        """With `steps`, the last one may be short."""
+        return math.ceil(self.steps / self.steps_an_epoch)
 
     def run(self, say: Callable[[str], None], show_bar: bool) -> None:
         progress = self.progress
         # In a log file a bar cannot be redrawn, so there it is rare.
-        interval = 0.2 if sys.stderr.isatty() else 30
-        bar = tqdm(
-            initial=progress.step,
-            total=self.steps,
-            unit="step",
-            mininterval=interval,
-            disable=not show_bar,
-            leave=False,
-        )
+        interval = {"mininterval": 0.2} if sys.stderr.isatty() else {"mininterval": 30, "delay": 30}
+        bar = tqdm(initial=progress.step, total=self.steps, unit="step", disable=not show_bar, leave=False, **interval)
         with bar, deferred_interrupt() as interrupted:
-            for epoch in range(len(progress.history), self.recipe.epochs):
-                bar.set_description(f"epoch {epoch + 1}/{self.recipe.epochs}", refresh=False)
-                saved = clock = time.perf_counter()
-                for batch in self._batches(epoch)[progress.step - epoch * self.steps_an_epoch :]:
-                    rng = np.random.default_rng([self.recipe.seed, epoch, progress.step + 1])
-                    loss = self._train_on(batch, rng, progress.step)
+            for epoch in range(len(progress.history), self.epochs):
+                bar.set_description(f"epoch {epoch + 1}/{self.epochs}", refresh=False)
+                clock, first = time.perf_counter(), epoch * self.steps_an_epoch
+                batches = self._batches(epoch)[: self.steps - first]
+                for batch in batches[progress.step - first :]:
+                    loss = self._train_on(batch, epoch, progress.step)
                     self._check(loss, math.inf)
+                    before, clock = clock, time.perf_counter()
+                    progress.seconds += clock - before
                     progress.loss_sum += loss * len(batch)
                     progress.step += 1
                     bar.update()
-                    before, clock = clock, time.perf_counter()
-                    progress.seconds += clock - before
-                    if interrupted.is_set() or clock - saved > SECONDS_BETWEEN_CHECKPOINTS:
-                        self._save()
-                        saved = clock
+                    self._save(after_seconds=MOST_SECONDS_UNSAVED)
                     if interrupted.is_set():
+                        self._save(after_seconds=0)
                         raise KeyboardInterrupt
-                say(self._end_epoch(epoch))
-
-    def model(self) -> Model:
-        recipe = self.recipe
-        return Model(
-            layers=connect(recipe.describe()),
-            preprocessing=Preprocessing(recipe.side, recipe.fit),
-            pixel_scale=recipe.pixel_scale,
-            classes=self.dataset.classes,
-            weights=self.kept,
-            fingerprints=self.dataset.fingerprints[self.training],
-            # A model is passed on to others, so it holds no paths.
-            training=recipe.model_dump(exclude=PLACES) | {"epoch": self.progress.kept_epoch},
-        )
+                say(self._end_epoch(epoch, progress.loss_sum / sum(map(len, batches))))
 
     def _batches(self, epoch: int) -> list[np.ndarray]:
         """They differ in size by one at most: a last batch of a few images would be a noisy step."""
         order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.training)
         return np.array_split(order, self.steps_an_epoch)
 
-    def _train_on(self, batch: np.ndarray, rng: np.random.Generator, step: int) -> float:
-        recipe, dataset = self.recipe, self.dataset
+    def _train_on(self, batch: np.ndarray, epoch: int, step: int) -> float:
+        recipe, dataset, rng = self.recipe, self.dataset, np.random.default_rng([self.recipe.seed, epoch, step + 1])
         transforms = None if self.augmentation == Augmentation() else self.augmentation.draw(rng, len(batch))
         loss = self.train(
             *network_inputs(dataset.pixels(batch), dataset.sizes[batch], recipe.pixel_scale, transforms),
@@ -122,29 +122,38 @@ class Loop:
         )
         return float(loss)
 
+    def _steps_within(self, seconds: float) -> int:
+        """Time some steps and a batch of validation. The caller puts the state back."""
+        start, sample = time.perf_counter(), self.validation[: self.predictor.batch_size]
+        score(self.dataset, self.predictor.plain().batches(self.dataset, sample))
+        validation = (time.perf_counter() - start) * len(self.validation) / len(sample)
+        times = [time.perf_counter()]
+        for batch in itertools.cycle(self._batches(0)):
+            self._train_on(batch, epoch=0, step=0)
+            times.append(time.perf_counter())
+            if times[-1] - times[0] > min(TIMED_FRACTION * seconds, MOST_TIMED_SECONDS):
+                break
+        return max(1, round(seconds / (np.mean(np.diff(times)) + validation / self.steps_an_epoch)))
+
     def _check(self, loss: float, limit: float) -> None:
         if not loss < limit:
-            kept = (
-                f"{self.folder / MODEL} keeps epoch {self.progress.kept_epoch}."
-                if self.kept
-                else "No epoch was worth keeping."
-            )
+            epoch, rate = self.progress.kept_epoch, self.recipe.learning_rate / 10
+            kept = f"{self.folder / MODEL} keeps epoch {epoch}." if epoch else "No epoch was worth keeping."
             raise Diverged(
                 f"Training diverged in epoch {len(self.progress.history) + 1}: the loss is {loss:.3g}. {kept} "
-                f"Start a new run with a lower rate, such as --set learning_rate={self.recipe.learning_rate / 10:g}."
+                f"Start a new run with a lower rate, such as --set learning_rate={rate:g}."
             )
 
-    def _end_epoch(self, epoch: int) -> str:
-        progress, start = self.progress, time.perf_counter()
-        train_loss = progress.loss_sum / len(self.training)
+    def _end_epoch(self, epoch: int, train_loss: float) -> str:
+        progress, start, last = self.progress, time.perf_counter(), epoch + 1 == self.epochs
         self._check(train_loss, math.log(self.network.n_classes) + HOPELESS_LOSS)
-        scores = score(self.dataset, self.predictor.batches(self.dataset, self.validation))
+        scores = score(self.dataset, self.predictor.plain().batches(self.dataset, self.validation))
         self._check(scores["log_loss"], math.inf)
         improved = all(scores["log_loss"] < row["validation_loss"] for row in progress.history)
-        keep = improved or (self.recipe.keep == "last" and epoch + 1 == self.recipe.epochs)
+        keep = improved or (last and self.recipe.keep == "last")
         if keep:
             self.kept, progress.kept_epoch = get_values(self.network.variables), epoch + 1
-        row: dict[str, Any] = {
+        row = {
             "epoch": epoch + 1,
             "seconds": round(progress.seconds + time.perf_counter() - start, 3),
             "learning_rate": schedules.learning_rate(self.recipe, epoch * self.steps_an_epoch, self.steps),
@@ -156,20 +165,24 @@ class Loop:
         progress.history.append(row)
         progress.loss_sum = progress.seconds = 0.0
         # The checkpoint goes first, since the other files can be made again from it.
-        self._save()
+        self._save(after_seconds=0 if last or epoch == 0 else FEWEST_SECONDS_UNSAVED)
         self._write_results(model=keep)
         return (
             f"epoch {epoch + 1:>3}  {row['seconds']:6.1f} s  training loss {train_loss:.3f}  "
             f"validation loss {scores['log_loss']:.3f}  accuracy {scores['accuracy']:6.1%}{'  saved' * keep}"
         )
 
-    def _save(self) -> None:
-        save_checkpoint(self.folder, self.progress, get_values(self.state), self.kept)
+    def _save(self, after_seconds: float) -> None:
+        if time.perf_counter() - self.saved_at >= after_seconds:
+            save_checkpoint(self.folder, self.progress, get_values(self.state), self.kept)
+            self.saved_at = time.perf_counter()
 
     def _write_results(self, model: bool) -> None:
         if history := self.progress.history:
             if model:
-                self.model().save(self.folder / MODEL)
+                # A model is passed on to others, so it holds no paths.
+                training = self.recipe.model_dump(exclude=PLACES) | {"epoch": self.progress.kept_epoch}
+                dataclasses.replace(self.first, weights=self.kept, training=training).save(self.folder / MODEL)
             with writing_table(self.folder / HISTORY, list(history[0])) as write_row:
                 for row in history:
                     write_row(row.values())

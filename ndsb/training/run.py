@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,15 +10,17 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ndsb.datasets import Dataset, Preprocessing, generate, load_dataset, split, split_by_list
+from ndsb.datasets import Dataset, Preprocessing, generate, load_dataset
 from ndsb.errors import UserError
+from ndsb.model import load_model
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Builder, Network, set_values
+from ndsb.recipes.network import Builder, set_values
 from ndsb.recipes.reading import differences
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.folder import METRICS, VALIDATION, check_free, claim, stored_recipe
 from ndsb.training.loop import Diverged, Loop
+from ndsb.training.start import first_model, split_unseen, with_preprocessing_of
 
 
 @dataclass(frozen=True)
@@ -45,31 +48,34 @@ def train(
             tqdm.write(text, file=sys.stderr)
 
     folder = None if out is None else Path(out)
-    resume = _can_resume(folder, recipe) if resume else False
+    earlier = load_model(recipe.init) if recipe.init else None
+    recipe = with_preprocessing_of(recipe, earlier)
+    stored = stored_recipe(folder) if resume and folder else None
+    recipe, resume = (_as_resumed(recipe, stored), True) if stored else (recipe, False)
     if folder and not resume:
         check_free(folder)
     if (recipe.network == "python") != (build is not None):
         raise UserError(
             'A recipe whose network is "python" needs its code, and no other does. Name it with --recipe FILE.py.'
         )
-    source = build or recipe.describe()
     backends.choose(recipe.backend)
 
     dataset = _load(recipe, say, quiet)
-    listed = recipe.validation_list
-    halves = split_by_list(dataset, listed) if listed else split(dataset, recipe.validation, recipe.seed)
-    network = Network(source, recipe.side, len(dataset.classes), recipe.seed)
+    halves, n_learnt = split_unseen(recipe, dataset, earlier)
+    first, network = first_model(recipe, dataset, halves[0], build, earlier)
+    if n_learnt:
+        say(f"Left out of validation: {n_learnt:,} images that {recipe.init} learnt from.")
     say(f"{len(dataset.classes)} classes: {len(halves[0]):,} images to train on and {len(halves[1]):,} to validate on.")
 
     with claim(folder, recipe, resume) as folder:
         try:
             say(f"{'Resuming' if resume else 'Writing to'} {folder}. A new network compiles for up to a minute.")
-            loop = Loop(recipe, dataset, halves, network, folder)
+            loop = Loop(recipe, dataset, halves, first, network, folder)
             loop.run(say, show_bar=not quiet)
-            return _finish(loop)
+            return _finish(loop, n_learnt)
         except Diverged:
             if loop.kept:
-                _finish(loop)
+                _finish(loop, n_learnt)
             raise
         except (KeyboardInterrupt, OSError) as stop:
             code = " --recipe FILE.py" if build else ""
@@ -77,14 +83,16 @@ def train(
             raise
 
 
-def _can_resume(folder: Path | None, recipe: Recipe) -> bool:
-    stored = stored_recipe(folder) if folder else None
-    if stored and (changed := differences(stored, recipe.model_dump())):
-        raise UserError(f"{folder} was started with {', '.join(changed)}. Resume it so, or choose another --out.")
-    return stored is not None
+def _as_resumed(recipe: Recipe, stored: Recipe) -> Recipe:
+    """With the number of steps that `minutes` came to the first time."""
+    if recipe.minutes and not recipe.steps:
+        recipe = recipe.model_copy(update={"steps": stored.steps})
+    if changed := differences(stored, recipe.model_dump()):
+        raise UserError(f"That run was started with {', '.join(changed)}. Resume it so, or choose another --out.")
+    return recipe
 
 
-def _load(recipe: Recipe, say: Any, quiet: bool) -> Dataset:
+def _load(recipe: Recipe, say: Callable[[str], None], quiet: bool) -> Dataset:
     preprocessing = Preprocessing(recipe.side, recipe.fit)
     if recipe.data:
         dataset = load_dataset([Path(path) for path in recipe.data], preprocessing, progress=not quiet)
@@ -103,7 +111,7 @@ def _load(recipe: Recipe, say: Any, quiet: bool) -> Dataset:
     return dataset
 
 
-def _finish(loop: Loop) -> Result:
+def _finish(loop: Loop, n_learnt: int) -> Result:
     """Score the kept weights, which are those of `model.h5`."""
     dataset, progress = loop.dataset, loop.progress
     set_values(loop.network.variables, loop.kept)
@@ -111,9 +119,10 @@ def _finish(loop: Loop) -> Result:
     scores = write_validation(loop.folder / VALIDATION, dataset, batches)
     metrics = scores | {
         "epoch": progress.kept_epoch,
-        "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(progress.history) < loop.recipe.epochs,
+        "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(progress.history) < loop.epochs,
         "n_train": len(loop.training),
         "n_validation": len(loop.validation),
+        "n_learnt": n_learnt,
         "n_classes": len(dataset.classes),
         "train_seconds": round(sum(row["seconds"] for row in progress.history), 3),
         "skipped": len(dataset.skipped),

@@ -25,13 +25,14 @@ def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]
         cost = loss + C * l2_norm
     grads = pytensor.grad(cost, params, disconnected_inputs="ignore")
 
-    updates = _optimise(recipe, params, grads, eta) + network.state_updates
+    updates = _optimise(recipe, network, grads, eta) + network.state_updates
     inputs = [network.inputs.images, network.inputs.sizes, network.inputs.seed, y, eta, C]
     state = network.variables | {variable.name: variable for variable, _ in updates}
     return compile_graph(inputs, loss, recipe.backend, updates), state
 
 
-def _optimise(recipe: Recipe, params: list[Any], grads: Any, eta: Any) -> rules.Updates:
+def _optimise(recipe: Recipe, network: Network, grads: Any, eta: Any) -> rules.Updates:
+    params, last = network.params, network.last_params
     if recipe.optimizer == "momentum":
         return rules.momentum(params, grads, eta, recipe.rho, recipe.clip or None)
     if recipe.optimizer == "nesterov":
@@ -41,8 +42,8 @@ def _optimise(recipe: Recipe, params: list[Any], grads: Any, eta: Any) -> rules.
         return group, [grads[params.index(param)] for param in group]
 
     weights = [param for param in params if param.ndim > 1]
-    # Muon suits only the inner layers. Parameters are listed from the output back, so the last layer is first.
-    inner = [w for w in weights[1:] if recipe.optimizer == "muon" and not _meets_the_data(w)]
+    # Muon suits only the inner layers.
+    inner = [w for w in weights if recipe.optimizer == "muon" and w not in last and not _meets_the_data(w)]
     return (
         rules.muon(
             *chosen(inner),
