@@ -43,7 +43,7 @@ class LeNet(Recipe):
     activation: ActivationName = "relu"
     gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 0.3, 2.0]
     pixel_scale: PositiveFloat = 50.0
-    epochs: Count = 30
+    epochs: Count = 16
     batch_size: Count = 16
     rho: Fraction = 0.99
     clip: NonNegativeFloat = 0.0004
