@@ -62,6 +62,9 @@ def run(work: Callable[[], int]) -> int:
     except OSError as error:
         _report(f"error: {_explain(error)}", error)
         return MISTAKE
+    except MemoryError as error:
+        _report("error: There is not enough memory. Use a smaller batch_size, side or network.", error)
+        return MISTAKE
     except KeyboardInterrupt as interrupt:
         _report("Interrupted.", interrupt)
         return INTERRUPTED

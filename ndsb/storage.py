@@ -29,7 +29,7 @@ def save(path: Path, kind: str, description: Mapping[str, Any], groups: Groups) 
         for group, arrays in groups.items():
             folder = file.create_group(group)
             for name, array in arrays.items():
-                folder[quote(name)] = array
+                folder[quote(name, safe="")] = array
     write_bytes(path, image.getvalue())
 
 

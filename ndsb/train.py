@@ -70,35 +70,36 @@ def _train(options: argparse.Namespace) -> int:
     from ndsb.training import train
     from ndsb.training.folder import find_run
 
-    settings, build = _asked_for(options)
+    settings, (build, defaults) = _asked_for(options), _python_recipe(options.recipe)
     out, stored = find_run(options.out, settings) if options.resume else (options.out, None)
-    if options.resume and not stored and not settings.get("data"):
-        raise UserError(f"There is no run to resume in {options.out or 'runs/'}. Check --out, or leave out --resume.")
     if stored:
-        settings = (
-            stored.model_dump() | settings if settings.get("network", stored.network) == stored.network else settings
-        )
-    elif not settings.get("data"):
-        settings = {"epochs": DEMO_EPOCHS} | settings
-    recipe = make_recipe(**settings)
+        same_network = settings.get("network", stored.network) == stored.network
+        defaults = stored.model_dump() if same_network else {}
+    elif not (defaults | settings).get("data"):
+        if options.resume:
+            raise UserError(f"There is no run to resume in {out or 'runs/'}. Check --out, or leave out --resume.")
+        defaults = {"epochs": DEMO_EPOCHS} | defaults
+    recipe = make_recipe(**defaults | settings)
     result = train(recipe, out, build=build, resume=options.resume)
     print(_summary(result.metrics, result.folder))
     return 1 if result.metrics["skipped"] else 0
 
 
-def _asked_for(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
-    """The settings that the command line names, and the network of any Python recipe."""
+def _python_recipe(sources: list[str]) -> tuple[Any, dict[str, Any]]:
+    """The network and default settings of the last Python file among the recipes."""
     from ndsb.recipes.network import read_python
+
+    files = [source for source in sources if source.lower().endswith(".py")]
+    return read_python(Path(files[-1])) if files else (None, {})
+
+
+def _asked_for(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the command line names."""
     from ndsb.recipes.reading import parse_assignments, read_settings
 
     settings: dict[str, Any] = {}
-    build = None
     for source in options.recipe:
-        if source.lower().endswith(".py"):
-            build, more = read_python(Path(source))
-        else:
-            more = read_settings(source)
-        settings |= more
+        settings |= {"network": "python"} if source.lower().endswith(".py") else read_settings(source)
     settings |= parse_assignments(options.set)
     if options.minutes is not None and options.minutes <= 0:
         raise UserError(f"--minutes must be above 0, not {options.minutes:g}.")
@@ -119,7 +120,7 @@ def _asked_for(options: argparse.Namespace) -> tuple[dict[str, Any], Any]:
         settings["init"] = str(Path(options.init).resolve())
     if options.data:
         settings["data"] = [str(Path(path).resolve()) for path in options.data]
-    return settings, build
+    return settings
 
 
 def _summary(metrics: dict[str, Any], folder: Path) -> str:

@@ -1,5 +1,9 @@
 """The convolution and pooling Ops on every backend, against naive NumPy."""
 
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import oracles
 import pytensor
@@ -73,3 +77,24 @@ def test_an_empty_batch_gives_an_empty_output_and_zero_gradients():
     run = pytensor.function([x, w], [y, pytensor.grad(y.sum(), w)], mode="FAST_COMPILE")
     output, gradient = run(np.zeros((0, 2, 8, 8), "float32"), np.ones((3, 2, 3, 3), "float32"))
     assert output.shape == (0, 3, 3, 3) and not gradient.any()
+
+
+def test_a_gradient_of_the_wrong_shape_is_refused():
+    x, dy = pt.ftensor4(), pt.ftensor4()
+    run = pytensor.function([x, dy], pytensor.grad(None, x, known_grads={pool2d(x): dy}), mode="FAST_COMPILE")
+    with pytest.raises(ValueError, match="got a gradient of shape"):
+        run(np.ones((4, 1, 2, 2), "float32"), np.ones((1, 1, 1, 1), "float32"))
+
+
+def test_pooling_keeps_a_nan_wherever_it_lies_in_the_window():
+    x, one = pt.ftensor4(), np.ones((1, 1, 1, 1), "float32")
+    run = pytensor.function([x], [pool2d(x), conv2d(x, one, poolsize=2)], mode="FAST_COMPILE")
+    assert np.isnan(run(np.where(np.eye(4), np.nan, 1).astype("float32").reshape(4, 1, 2, 2))).all()
+
+
+def test_a_pickled_function_runs_in_a_new_process(mode):
+    x = pt.ftensor4()
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)([[[[1, 2], [7, 4]]]]).item())"
+    pickled = pickle.dumps(pytensor.function([x], pool2d(x), mode=mode))
+    result = subprocess.run([sys.executable, "-c", script], input=pickled, capture_output=True)
+    assert result.stdout.strip() == b"7.0" and b"object mode" not in result.stderr

@@ -38,7 +38,7 @@ def test_the_toml_recipe_learns(data, tmp_path):
 def test_the_python_recipe_learns_and_runs_only_when_it_is_named(data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(example("recipes.md", "python"))
-    assert train.main([data, "--recipe", "mine.py", "--out", "run"]) == 0
+    assert train.main([data, "--recipe", "mine.py", "--out", "run", "--epochs", "6"]) == 0
     assert json.loads(Path("run/metrics.json").read_text())["log_loss"] < np.log(3)
     assert train.main(["--resume", "--out", "run"]) == 2
     assert "--recipe FILE.py" in capsys.readouterr().err

@@ -102,7 +102,7 @@ def on_call(monkeypatch, owner, name, number, action):
     monkeypatch.setattr(owner, name, wrapped)
 
 
-@pytest.mark.parametrize("step", [1, 3, 7, 16, 25])
+@pytest.mark.parametrize("step", [1, 4, 8, 16, 26])
 def test_after_ctrl_c_the_run_resumes_to_the_same_result(data, unbroken, step, tmp_path, monkeypatch, capsys):
     on_call(monkeypatch, loop.Loop, "_train_on", step, lambda *_: signal.raise_signal(signal.SIGINT))
     assert main(command(data, tmp_path)) == 130
@@ -288,3 +288,48 @@ def test_the_fast_recipe_learns_and_leaves_the_epoch_to_the_schedule(data, tmp_p
     assert main([str(data), "--recipe", "fast", "--epochs", "30", "--out", str(tmp_path), *small]) == 0
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["log_loss"] < 0.6 and metrics["epoch"] == 30 and not metrics["epoch_chosen_on_validation"]
+
+
+def test_resume_takes_the_numbered_run_of_the_same_data_and_follows_data_that_moved(
+    data, unbroken, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(data, "mine")
+    on_call(monkeypatch, loop.Loop, "_train_on", 9, lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(["mine", "--epochs", "4", *TINY]) == 130
+    assert main([str(generate(tmp_path / "other", n_classes=3, per_class=8)), "--epochs", "4", *TINY]) == 0
+    assert main(["mine", "--resume", "--epochs", "4", *TINY]) == 0
+    assert_same_result(Path("runs/001"), unbroken)
+    Path("mine").rename("moved")
+    assert main(["moved", "--resume", "--out", "runs/001"]) == 0
+    assert main(["--resume", "--out", "runs/001"]) == 0
+
+
+def test_any_layer_name_survives_in_the_model(data, tmp_path):
+    (tmp_path / "r.toml").write_text('side = 8\n[[layers]]\nname = "a/b %2F é"\ntype = "logistic"', encoding="utf-8")
+    assert main([str(data), "--recipe", str(tmp_path / "r.toml"), "--out", str(tmp_path / "run"), "--epochs", "1"]) == 0
+    assert set(load_model(tmp_path / "run").weights) == {"a/b %2F é_W", "a/b %2F é_b"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("r.toml", 'batch_size = 7\nlayers = [{type = "cyclic_pool"}, {type = "logistic"}]', "is not four views"),
+        ("r.py", "def build(rng, inputs, n_classes):\n    return oops", "r.py, line 2: NameError"),
+        ("r.py", "def build(:", "SyntaxError"),
+        (
+            "r.py",
+            "from ndsb.layers import LogisticLayer\n"
+            "build = lambda rng, inputs, n: LogisticLayer(inputs.images.flatten(2), 16, n).logits",
+            "Check `n_in`",
+        ),
+    ],
+)
+def test_a_broken_network_is_explained_and_leaves_its_folder_free(data, name, text, message, tmp_path, capsys):
+    (tmp_path / name).write_text(text)
+    assert message in refused([data, "--recipe", tmp_path / name, "--out", tmp_path / "run"], capsys)
+    assert not (tmp_path / "run" / "recipe.toml").exists()
+
+
+def test_a_path_that_is_not_unicode_is_refused_at_once(capsys):
+    assert "Unicode" in refused(["caf\udce9"], capsys).title()

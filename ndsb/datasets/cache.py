@@ -23,7 +23,7 @@ from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
 from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
-from ndsb.files import replacing
+from ndsb.files import replacing, source_hash
 
 INDEX = "index.h5"
 PIXELS = "pixels.u8"
@@ -129,10 +129,7 @@ def _lock(entry: Path) -> FileLock:
 
 
 def _code_version() -> list[str]:
-    return [
-        PIL.__version__,
-        *(path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))),
-    ]
+    return [PIL.__version__, source_hash(Path(__file__).parent)]
 
 
 def _hash(value: object) -> str:

@@ -1,6 +1,5 @@
 """Decorators that compile kernels once, cache them on disk and spread them over threads."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -12,10 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ndsb.files import source_hash
+
 # Numba's cache watches only the file of the cached function, and not the files that it calls into.
-SOURCE_HASH = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()[:12]
+SOURCE_HASH = source_hash(Path(__file__).parent)[:12]
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 _PART = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, cgutils.intp_t])

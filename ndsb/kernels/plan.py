@@ -161,58 +161,51 @@ def make_plan(
     panel = _odd_vectors((block * strip_rows + ROW_STEP) * lanes, lanes)
     input_point, output_point = (_odd_vectors(count * panel, lanes) for count in (channel_panels, map_panels))
 
-    tables = [
-        offsets((slabs, slab), (tile, stride * slab_row), (tiles * tile, stride * slab_pixel)),
-        offsets((taps[0], slab_row), (taps[1], slab_pixel), (channels, 1)),
-        offsets((block * strip_rows, lanes)),
-        offsets((max(channel_panels, map_panels), panel), (lanes, 1)),
-    ]
-    sizes = [
-        slabs * slab,
-        slabs * slab * input_gradient,
-        points * input_point,
-        points * output_point,
-        tile * tiles * tile * lanes,
-        points_down * slab_width * lanes,
-    ]
+    tables = {
+        "pixels": offsets((slabs, slab), (tile, stride * slab_row), (tiles * tile, stride * slab_pixel)),
+        "taps": offsets((taps[0], slab_row), (taps[1], slab_pixel), (channels, 1)),
+        "rows": offsets((block * strip_rows, lanes)),
+        "columns": offsets((max(channel_panels, map_panels), panel), (lanes, 1)),
+    }
+    sizes = {
+        "slabs": slabs * slab,
+        "slab_gradients": slabs * slab * input_gradient,
+        "inputs": points * input_point,
+        "outputs": points * output_point,
+        "strip": tile * tiles * tile * lanes,
+        "halfway": points_down * slab_width * lanes,
+    }
 
-    def transforms(role: str, back: bool, needed: bool, overlap: int = 0) -> list[int]:
-        axes = (taps[0], 0), (taps[1], overlap)
-        return [winograd.transform(role, outputs, size, back, dtype, n).address if needed else 0 for size, n in axes]
+    def transforms(name: str, role: str, back: bool, needed: bool, overlap: int = 0) -> dict[str, int]:
+        return {
+            name.format(way): winograd.transform(role, outputs, size, back, dtype, shared).address if needed else 0
+            for way, size, shared in (("down", taps[0], 0), ("across", taps[1], overlap))
+        }
 
-    plan = (
-        *(
-            images,
-            height,
-            width,
-            channels,
-            maps,
-            out_height,
-            out_width,
-            *taps,
-            *window.padding,
-            stride,
-            window.pool,
-        ),
-        *(fast, tile, points_down, points_across, tiles, strips, strip_rows, block),
-        *(
-            channel_panels,
-            map_panels,
-            slab_height,
-            slab_pixel,
-            slab_row,
-            slab,
-            panel,
-            input_point,
-            output_point,
-        ),
-        *itertools.accumulate(map(len, tables[:-1])),
-        *itertools.accumulate(round_up(size, lanes) for size in sizes),
-        *transforms("input", False, fast),
-        *transforms("input", True, fast and input_gradient, overlap=taps[1] - 1),
-        *transforms("output", not backward, fast),
-    )
-    return Plan._make(map(int, plan)), np.concatenate(tables)
+    plan = Plan(
+        images=images, height=height, width=width, channels=channels, maps=maps,
+        out_height=out_height, out_width=out_width, filter_height=taps[0], filter_width=taps[1],
+        pad_top=window.padding[0], pad_left=window.padding[1], stride=stride, pool=window.pool,
+        winograd=int(fast), tile=tile, points_down=points_down, points_across=points_across,
+        tiles=tiles, strips=strips, strip_rows=strip_rows, block=block,
+        channel_panels=channel_panels, map_panels=map_panels,
+        slab_height=slab_height, slab_pixel=slab_pixel, slab_row=slab_row, slab=slab,
+        panel=panel, input_point=input_point, output_point=output_point,
+        **_starts({name: len(table) for name, table in tables.items()}),
+        **_starts({name: round_up(size, lanes) for name, size in sizes.items()}),
+        scratch=sum(round_up(size, lanes) for size in sizes.values()),
+        **transforms("input_{}", "input", False, fast),
+        **transforms("input_{}_back", "input", True, fast and input_gradient, overlap=taps[1] - 1),
+        **transforms("output_{}", "output", not backward, fast),
+    )  # fmt: skip
+    return plan, np.concatenate(list(tables.values()))
+
+
+def _starts(sizes: dict[str, int]) -> dict[str, int]:
+    """Where each part but the first starts, when they lie one after another."""
+    return {
+        f"{name}_at": start for name, start in zip(list(sizes)[1:], itertools.accumulate(sizes.values()), strict=False)
+    }
 
 
 def _block_strips(row_bytes: int, filter_bytes: int, strip_rows: int, available: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from ndsb.kernels import memory
 from ndsb.kernels.compiling import inlined, share, thread_count, threaded
 from ndsb.kernels.panels import clear
-from ndsb.kernels.vectors import add_first, lanes_at, load_first, pointer, store_first, where, zero_like
+from ndsb.kernels.vectors import add_first, keep_nan, lanes_at, load_first, pointer, store_first, where, zero_like
 
 
 class Pooling(NamedTuple):
@@ -57,7 +57,9 @@ def _forward(part: int, parts: int, p: Pooling, x: np.ndarray, y: np.ndarray) ->
                 for i in range(top, bottom):
                     for j in range(left, right):
                         value = load_first(image + ((i * width + j) * channels + channel), count)
-                        pooled = pooled + value if p.mean else where(pooled > value, pooled, value)
+                        pooled = (
+                            pooled + value if p.mean else keep_nan(where(pooled > value, pooled, value), pooled, value)
+                        )
                 if p.mean:
                     pooled = pooled * (1.0 / ((bottom - top) * (right - left)))
                 store_first(pointer(y) + ((line * y.shape[2] + column) * channels + channel), pooled, count)

@@ -13,6 +13,7 @@ from ndsb.kernels.plan import Plan
 from ndsb.kernels.vectors import (
     Lanes,
     Pointer,
+    keep_nan,
     lanes_at,
     load,
     load_bytes,
@@ -181,7 +182,7 @@ def finish(
                 right, below, last = load(window + lanes), load(window + line), load(window + (line + lanes))
                 top, bottom = where(right > best, right, best), where(last > below, last, below)
                 winner = where(bottom > top, where(last > below, zero + 3.0, 2.0), where(right > best, 1.0, zero))
-                best = where(bottom > top, bottom, top)
+                best = keep_nan(keep_nan(where(bottom > top, bottom, top), best, right), below, last)
             best = best * scale + bias
             if has_residual:
                 best = best + load_first(residual + at, count)

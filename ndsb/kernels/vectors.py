@@ -247,6 +247,12 @@ def where(builder: Any, mask: Any, yes: Any, no: Any) -> Any:
     return builder.select(mask, yes, no)
 
 
+@primitive(lambda result, a, b: result)
+def keep_nan(builder: Any, result: Any, a: Any, b: Any) -> Any:
+    """`result`, but NaN wherever `a` or `b` is. A comparison alone would lose it."""
+    return builder.select(builder.fcmp_unordered("uno", a, b), result.type(float("nan")), result)
+
+
 @primitive(lambda vector: vector)
 def nearest_whole(builder: Any, vector: Any) -> Any:
     return emit_llvm(builder, "llvm.rint.{}", vector.type, vector.type, vector)

@@ -19,7 +19,7 @@ class DropoutLayer:
     Left out, a seed is drawn from `rng`. With a seed or a stream, each call draws a new mask.
     """
 
-    def __init__(self, rng: Rng | None, input: Any, dropout: float, srng: Any = None, by_example: bool = True) -> None:
+    def __init__(self, rng: Rng, input: Any, dropout: float, srng: Any = None, by_example: bool = True) -> None:
         if not 0 <= dropout < 1:
             raise ValueError(f"Dropout is the probability of dropping a value: from 0 to below 1, not {dropout}.")
         self.params: list[Any] = []
@@ -32,15 +32,15 @@ class DropoutLayer:
             mark(self.output, self.output_shrunk)
 
 
-def _mask(rng: Rng | None, srng: Any, like: Any, prob_retain: float) -> Any:
+def _mask(rng: Rng, srng: Any, like: Any, prob_retain: float) -> Any:
+    if isinstance(srng, Rng):
+        rng, srng = srng, None
     if hasattr(srng, "uniform"):
         return (srng.uniform(size=like.shape) < prob_retain).astype(like.dtype)
-    if rng is None and srng is None:
-        raise ValueError("Dropout needs `rng` or `srng`.")
     # Layers that are given one seed still get masks of their own.
-    salt = np.frombuffer(rng.bytes(4) if rng else bytes(4), np.uint32)[0]
+    salt = pytensor.shared(np.frombuffer(rng.bytes(4), np.uint32).reshape(()), name="dropout_salt")
     seed = srng if isinstance(srng, pt.TensorVariable) else _counter(int(srng or 0))
-    return Mask(float(prob_retain))(seed, like, pytensor.shared(np.asarray(salt), name="dropout_salt"))
+    return Mask(float(prob_retain))(seed, like, salt)
 
 
 def _counter(start: int) -> Any:

@@ -21,7 +21,7 @@ def parameter(
     if isinstance(given, SharedVariable):
         value = given.get_value(borrow=True)
     else:
-        dtype = "float64" if input.dtype == "float64" else "float32"
+        dtype = input.dtype if input.dtype in ("float32", "float64") else pytensor.config.floatX
         value = np.array(default(shape) if given is None else given, dtype, order="C")
     if value.shape != shape:
         raise ValueError(f"{name} has shape {value.shape}, but this layer needs {shape}.")

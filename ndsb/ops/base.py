@@ -78,6 +78,8 @@ class Gradient(KernelOp):
 
     def run(self, *operands: Any) -> Arrays:
         inputs, outputs = operands[: self.n_inputs], operands[self.n_inputs : -1]
+        if operands[-1].shape != outputs[0].shape:
+            raise ValueError(f"An output of shape {outputs[0].shape} got a gradient of shape {operands[-1].shape}.")
         gradients = self.op.run_gradient(inputs, outputs, operands[-1], self.wanted)
         return [gradients[index] for index in self.wanted]
 

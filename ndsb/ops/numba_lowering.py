@@ -12,10 +12,11 @@ import numba
 from pytensor.graph import Apply
 from pytensor.link.numba.dispatch.basic import get_numba_type, numba_njit, register_funcify_and_cache_key
 
+from ndsb.files import source_hash
 from ndsb.ops.base import KernelOp
 
 # The cached graph holds a pickle of the Op, which must match the Op's class as it is now.
-SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+SOURCE_HASH = source_hash(Path(__file__).parent)
 
 
 @register_funcify_and_cache_key(KernelOp)
@@ -34,5 +35,5 @@ def lower(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
     def only_output(*inputs: Any) -> Any:
         return all_outputs(*inputs)[0]
 
-    key = hashlib.sha256(f"{op!r}{kinds}".encode() + SOURCE).hexdigest()
+    key = hashlib.sha256(f"{op!r}{kinds}{SOURCE_HASH}".encode()).hexdigest()
     return only_output if single else all_outputs, key

@@ -6,6 +6,7 @@ from typing import Any
 
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph
+from pytensor.graph.features import Feature
 from pytensor.graph.rewriting.basic import GraphRewriter, dfs_rewriter, node_rewriter
 
 from ndsb.ops.activations import IDENTITY
@@ -35,6 +36,17 @@ def fold_batch_norm(fgraph: FunctionGraph, node: Apply) -> Any:
     return NormalisedConvolution(source.op, node.op).make_node(*source.inputs, *node.inputs[1:]).outputs
 
 
+class Lowered(Feature):
+    """Imports a backend's lowering, and does so again when a compiled function is unpickled elsewhere."""
+
+    def __init__(self, backend: str) -> None:
+        self.backend = backend
+        importlib.import_module(f"ndsb.ops.{backend}_lowering")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lowered, (self.backend,)
+
+
 class LoadLowering(GraphRewriter):
     """Import a backend's lowering only when a graph is compiled for it: JAX is optional, and both are slow."""
 
@@ -42,7 +54,7 @@ class LoadLowering(GraphRewriter):
         self.backend = backend
 
     def apply(self, fgraph: FunctionGraph) -> None:
-        importlib.import_module(f"ndsb.ops.{self.backend}_lowering")
+        fgraph.attach_feature(Lowered(self.backend))
 
 
 # PyTensor has simplified the graph by position 40, fuses loops at 49, and makes them in-place from 49.5.

@@ -2,9 +2,22 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field
 
-from ndsb.recipes.settings import Count, Factor, Fraction, Layers, Optimizer, Recipe, Turn, Views, Width, Widths
+from ndsb.recipes.settings import (
+    Amount,
+    Count,
+    Factor,
+    Fraction,
+    Layers,
+    Optimizer,
+    Rate,
+    Recipe,
+    Turn,
+    Views,
+    Width,
+    Widths,
+)
 
 SLOPE = 0.1
 FILTERS_AND_POOLS = [(5, 2), (3, 2), (3, 1), (3, 2), (3, 1), (3, 2)]
@@ -23,8 +36,8 @@ class Fast(Recipe):
 
     batch_size: Count = 128
     optimizer: Optimizer = "muon"
-    learning_rate: PositiveFloat = 0.006
-    weight_decay: NonNegativeFloat = 0.05
+    learning_rate: Rate = 0.006
+    weight_decay: Amount = 0.05
 
     def describe(self) -> Layers:
         layers: Layers = []

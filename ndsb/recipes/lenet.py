@@ -2,17 +2,19 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from ndsb.errors import UserError
 from ndsb.recipes.settings import (
     ActivationName,
+    Amount,
     Count,
     Fall,
     Fraction,
     Keep,
     Layers,
     Optimizer,
+    Rate,
     Recipe,
     Schedule,
     Share,
@@ -35,19 +37,19 @@ class LeNet(Recipe):
     dropout: Fraction = 0.5
     optimizer: Optimizer = "momentum"
     schedule: Schedule = "halving"
-    learning_rate: PositiveFloat = 0.04
+    learning_rate: Rate = 0.04
     keep: Keep = "best"
 
     # Left open by it.
     nkerns: Widths = [16, 32, 64, 128]
     activation: ActivationName = "relu"
     gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 0.3, 2.0]
-    pixel_scale: PositiveFloat = 50.0
+    pixel_scale: Rate = 50.0
     epochs: Count = 16
     batch_size: Count = 16
     rho: Fraction = 0.99
-    clip: NonNegativeFloat = 0.0004
-    l2: NonNegativeFloat = 2e-5
+    clip: Amount = 0.0004
+    l2: Amount = 2e-5
     l2_fall: Fall = 10.0
 
     def describe(self) -> Layers:

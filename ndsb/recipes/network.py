@@ -2,10 +2,11 @@
 
 import inspect
 import runpy
+import traceback
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,12 @@ class Network:
             pt.tensor("sizes", dtype="float32", shape=(None, 2)),
             pt.scalar("seed", dtype="uint32"),
         )
-        build = source if callable(source) else partial(_build_layers, source, weights or {})
-        built = build(np.random.default_rng(seed), self.inputs, n_classes)
+        arguments = np.random.default_rng(seed), self.inputs, n_classes
+        if callable(source):
+            with _running_code_of_the_user():
+                built = source(*arguments)
+        else:
+            built = _build_layers(source, weights or {}, *arguments)
         pair = built if isinstance(built, tuple) else (built,)
         if not all(
             isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes) for x in pair
@@ -112,10 +117,24 @@ def set_values(variables: Mapping[str, Any], values: Weights) -> None:
 
 def read_python(path: Path) -> tuple[Builder, dict[str, Any]]:
     """Run a recipe file that the user has named, for its `build` function and its `settings`."""
-    names = runpy.run_path(str(path))
+    with _running_code_of_the_user():
+        names = runpy.run_path(str(path))
     if not callable(names.get("build")) or not isinstance(names.get("settings", {}), dict):
         raise UserError(f"{path} must define `build(rng, inputs, n_classes)`, and may define a dict `settings`.")
-    return names["build"], names.get("settings", {}) | {"network": "python"}
+    return names["build"], names.get("settings", {})
+
+
+@contextmanager
+def _running_code_of_the_user() -> Iterator[None]:
+    """Name the line of theirs that failed. From Python, the whole traceback is the error's cause."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [
+            f"{f.filename}, line {f.lineno}: " for f in frames if f.filename != __file__ and "runpy" not in f.filename
+        ]
+        raise UserError(f"{''.join(lines[:1])}{type(error).__name__}: {error}") from error
 
 
 def connect(layers: Layers) -> Layers:

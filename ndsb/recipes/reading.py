@@ -24,7 +24,11 @@ def make_recipe(network: str = "lenet", **settings: Any) -> Recipe:
     if not isinstance(network, str) or network not in _KINDS:
         raise UserError(f"There is no network {network!r}. Choose {', '.join(_KINDS)}.")
     try:
-        return _KINDS[network](network=network, **settings)
+        recipe = _KINDS[network](network=network, **settings)
+        as_toml(recipe).encode()
+        return recipe
+    except UnicodeEncodeError:
+        raise UserError("A path or name is not valid Unicode, so recipe.toml cannot hold it. Rename it.") from None
     except ValidationError as error:
         raise UserError(f"Bad setting: {explain(error, _KINDS[network].model_fields)}") from None
 

@@ -7,9 +7,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
 )
 
 Layers = list[dict[str, Any]]
@@ -20,6 +18,8 @@ Factor = Annotated[float, Field(ge=1, le=10)]
 Turn = Annotated[float, Field(ge=0, le=180)]
 Views = Annotated[int, Field(ge=1, le=256)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Rate = Annotated[float, Field(ge=1e-30, le=1e6)]
+Amount = Annotated[float, Field(ge=0, le=1e6)]
 Fall = Annotated[float, Field(ge=1)]
 Optimizer = Literal["momentum", "nesterov", "adamw", "muon"]
 Schedule = Literal["halving", "linear"]
@@ -47,7 +47,7 @@ class Recipe(BaseModel):
 
     side: Side = 48
     fit: Literal["pad", "stretch"] = "pad"
-    pixel_scale: PositiveFloat = 64.0
+    pixel_scale: Rate = 64.0
 
     rotation: Turn = 0.0
     flip: bool = False
@@ -69,12 +69,12 @@ class Recipe(BaseModel):
 
     optimizer: Optimizer = "adamw"
     schedule: Schedule = "linear"
-    learning_rate: PositiveFloat = 0.003
-    muon_rate: PositiveFloat = 0.02
+    learning_rate: Rate = 0.003
+    muon_rate: Rate = 0.02
     rho: Fraction = 0.9
-    clip: NonNegativeFloat = 0.0
-    weight_decay: NonNegativeFloat = 0.0
-    l2: NonNegativeFloat = 0.0
+    clip: Amount = 0.0
+    weight_decay: Amount = 0.0
+    l2: Amount = 0.0
     l2_fall: Fall = 1.0
 
     def describe(self) -> Layers:

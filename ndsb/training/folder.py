@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from ndsb.errors import UserError
 from ndsb.files import write_bytes
 from ndsb.recipes import Recipe, as_toml, make_recipe, read_settings
-from ndsb.recipes.reading import differences
+from ndsb.recipes.reading import PLACES, differences
 
 RUNS = Path("runs")
 RECIPE, MODEL, CHECKPOINT = "recipe.toml", "model.h5", "checkpoint.h5"
@@ -31,9 +31,16 @@ def find_run(folder: Path | None, settings: Mapping[str, Any]) -> tuple[Path | N
     if folder:
         return folder, stored_recipe(folder)
     for run in _numbered_runs():
-        if (recipe := stored_recipe(run)) and not differences(recipe, settings):
+        recipe = stored_recipe(run)
+        if recipe and not differences(recipe, settings) and _same_places(recipe, settings):
             return run, recipe
     return None, None
+
+
+def _same_places(recipe: Recipe, settings: Mapping[str, Any]) -> bool:
+    return all(
+        settings.get(key, stored) == stored for key, stored in recipe.model_dump(include=PLACES - {"backend"}).items()
+    )
 
 
 def _numbered_runs() -> list[Path]:

@@ -41,6 +41,10 @@ class Diverged(UserError):
     pass
 
 
+class BrokenNetwork(UserError):
+    pass
+
+
 class Loop:
     """Compiles the network, and takes up from the folder's checkpoint if it has one."""
 
@@ -54,13 +58,10 @@ class Loop:
         self.train, self.state = compile_train(network, recipe)
         self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views)
 
-        # The first calls compile, which should count neither in an epoch's time nor in the time left.
         state = get_values(self.state)
-        self._train_on(self._batches(0)[0], epoch=0, step=0)
-        next(self.predictor.batches(dataset, self.validation))
+        self._warm_up()
         if recipe.minutes and not recipe.steps:
             self.recipe = recipe.model_copy(update={"steps": self._steps_within(60 * recipe.minutes)})
-            write_recipe(folder, self.recipe)
 
         job = self.recipe.model_dump(exclude=PLACES) | {
             "images": dataset.digest,
@@ -69,6 +70,8 @@ class Loop:
         }
         self.progress, state, self.kept = load_checkpoint(folder, job) or (Progress(job), state, {})
         self.saved_at = time.perf_counter()
+        # Only now are the steps known, and data that has moved known to be the same.
+        write_recipe(folder, self.recipe)
         set_values(self.state, state)
         self._write_results(model=True)
 
@@ -83,9 +86,9 @@ class Loop:
 
     def run(self, say: Callable[[str], None], show_bar: bool) -> None:
         progress = self.progress
-        # In a log file a bar cannot be redrawn, so there it is rare.
-        interval = {"mininterval": 0.2} if sys.stderr.isatty() else {"mininterval": 30, "delay": 30}
-        bar = tqdm(initial=progress.step, total=self.steps, unit="step", disable=not show_bar, leave=False, **interval)
+        # A log file cannot redraw a bar. There, each epoch's line says how long is left.
+        disable = not (show_bar and sys.stderr.isatty())
+        bar = tqdm(initial=progress.step, total=self.steps, unit="step", disable=disable, leave=False)
         with bar, deferred_interrupt() as interrupted:
             for epoch in range(len(progress.history), self.epochs):
                 bar.set_description(f"epoch {epoch + 1}/{self.epochs}", refresh=False)
@@ -121,6 +124,18 @@ class Loop:
             np.float32(schedules.l2_constant(recipe, step, self.steps)),
         )
         return float(loss)
+
+    def _warm_up(self) -> None:
+        """The first call with each batch size compiles, which should count in no time. The state moves on."""
+        batches, size = self._batches(0), self.predictor.batch_size
+        try:
+            for batch in {len(batch): batch for batch in (batches[0], batches[-1])}.values():
+                self._train_on(batch, epoch=0, step=0)
+            list(self.predictor.batches(self.dataset, self.validation[: size + len(self.validation) % size]))
+        except (ValueError, TypeError, IndexError, AssertionError) as error:
+            # PyTensor adds a page about the node that failed.
+            cause = str(error).partition("\n")[0]
+            raise BrokenNetwork(f"The network's layers do not fit together. {cause}") from error
 
     def _steps_within(self, seconds: float) -> int:
         """Time some steps and a batch of validation. The caller puts the state back."""
@@ -167,9 +182,11 @@ class Loop:
         # The checkpoint goes first, since the other files can be made again from it.
         self._save(after_seconds=0 if last or epoch == 0 else FEWEST_SECONDS_UNSAVED)
         self._write_results(model=keep)
+        left = (self.steps / progress.step - 1) * sum(row["seconds"] for row in progress.history)
         return (
-            f"epoch {epoch + 1:>3}  {row['seconds']:6.1f} s  training loss {train_loss:.3f}  "
-            f"validation loss {scores['log_loss']:.3f}  accuracy {scores['accuracy']:6.1%}{'  saved' * keep}"
+            f"epoch {epoch + 1:>3}/{self.epochs}  {row['seconds']:6.1f} s  training loss {train_loss:.3f}  "
+            f"validation loss {scores['log_loss']:.3f}  accuracy {scores['accuracy']:6.1%}  "
+            f"{tqdm.format_interval(left)} left{'  saved' * keep}"
         )
 
     def _save(self, after_seconds: float) -> None:

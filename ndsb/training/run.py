@@ -18,8 +18,8 @@ from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, set_values
 from ndsb.recipes.reading import differences
 from ndsb.scoring import write_metrics, write_validation
-from ndsb.training.folder import METRICS, VALIDATION, check_free, claim, stored_recipe
-from ndsb.training.loop import Diverged, Loop
+from ndsb.training.folder import METRICS, RECIPE, VALIDATION, check_free, claim, stored_recipe
+from ndsb.training.loop import BrokenNetwork, Diverged, Loop
 from ndsb.training.start import first_model, split_unseen, with_preprocessing_of
 
 
@@ -45,7 +45,8 @@ def train(
 
     def say(text: str) -> None:
         if not quiet:
-            tqdm.write(text, file=sys.stderr)
+            # Only on a terminal is there a bar to step around.
+            (tqdm.write if sys.stderr.isatty() else print)(text, file=sys.stderr)
 
     folder = None if out is None else Path(out)
     earlier = load_model(recipe.init) if recipe.init else None
@@ -73,6 +74,11 @@ def train(
             loop = Loop(recipe, dataset, halves, first, network, folder)
             loop.run(say, show_bar=not quiet)
             return _finish(loop, n_learnt)
+        except BrokenNetwork:
+            # The mended recipe should be able to use the same folder.
+            if not resume:
+                (folder / RECIPE).unlink()
+            raise
         except Diverged:
             if loop.kept:
                 _finish(loop, n_learnt)

@@ -1,5 +1,7 @@
 """Where a run starts: the recipe's own network, or what `init` takes from an earlier model."""
 
+import re
+
 import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing, matches, split, split_by_list
@@ -64,7 +66,7 @@ def _copy_weights(earlier: Model, network: Network, whole: bool, same_classes: b
             raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
     else:
         filters = {name for name in fitting if stored[name].ndim == 4}
-        names = filters | ({name.removesuffix("_W") + "_b" for name in filters} & fitting)
+        names = filters | ({re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters} & fitting)
         if not names:
             raise UserError("No convolution of --init has the name and shape of one in this network. Leave it out.")
     for name in names:
