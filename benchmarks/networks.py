@@ -69,4 +69,4 @@ def random_network(seed: int) -> Recipe:
             layers.append({"type": "conv_pool", "maps": int(rng.integers(1, 201)), "size": size})
             left = (left - size + 1) // 2
     layers.append({"type": "logistic"})
-    return make_recipe("layers", layers=layers, side=side, batch_size=32, optimizer="momentum")
+    return make_recipe("layers", layers=layers, side=side, batch_size=16, optimizer="momentum")

@@ -90,19 +90,15 @@ def has_bfloat16() -> bool:
 
 
 def _settings(recipe: Recipe, precisions: list[str], compiled: bool) -> Iterator[tuple[str, Any, Any, bool]]:
-    """Compiling is slow, and picks its own layout, so it is tried with channels last only."""
-    ways = [("channels last", False), ("channels first", False)] + [("channels last", True)] * compiled
-    for precision, (layout, compile) in itertools.product(precisions, ways):
-        if precision == "float32" or has_bfloat16():
-            torch.manual_seed(0)
-            memory_format = torch.channels_last if layout == "channels last" else torch.contiguous_format
-            model = Twin(recipe).to(memory_format=memory_format)
-            yield (
-                f"PyTorch {precision}, {'compiled' if compile else layout}",
-                model,
-                precision == "bfloat16",
-                compile,
-            )
+    """Compiling is slow and picks its own layout, so it is tried once, in the last precision that the CPU has."""
+    usable = [precision for precision in precisions if precision == "float32" or has_bfloat16()]
+    ways = [*itertools.product(usable, ["channels last", "channels first"]), *[(usable[-1], "compiled")] * compiled]
+    for precision, way in ways:
+        torch.manual_seed(0)
+        model = Twin(recipe).to(
+            memory_format=torch.contiguous_format if way == "channels first" else torch.channels_last
+        )
+        yield f"PyTorch {precision}, {way}", model, precision == "bfloat16", way == "compiled"
 
 
 def training_jobs(

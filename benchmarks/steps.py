@@ -28,14 +28,14 @@ def training(work: str, recipe: Recipe, compiled: bool, target: float = 2) -> Ro
 def lenet(compiled: bool) -> Iterator[Row]:
     recipe = networks.lenet()
     batch = ours.random_batch(recipe, recipe.batch_size)
-    job, rivals = ours.training_job(recipe, batch), peers.training_jobs(recipe, batch, BOTH, compiled)
-    yield compare("`lenet` step, float32 peer", job, {k: v for k, v in rivals.items() if "float32" in k}, 2)
-    yield compare("`lenet` step", job, rivals, 3)
+    job = ours.training_job(recipe, batch)
+    yield compare("`lenet` step, float32 peer", job, peers.training_jobs(recipe, batch, ["float32"], compiled), 2)
+    yield compare("`lenet` step", job, peers.training_jobs(recipe, batch, BOTH, compiled), 3)
     rivals = peers.training_jobs(recipe.model_copy(update={"activation": "tanh"}), batch, BOTH, compiled)
     yield compare("the same from the public classes", ours.public_classes_job(batch), rivals, 2)
 
 
-def random(compiled: bool, seed: int, count: int = 5) -> Iterator[Row]:
+def random(compiled: bool, seed: int, count: int = 4) -> Iterator[Row]:
     for recipe in map(networks.random_network, range(seed, seed + count)):
         shapes = ", ".join(f"{layer['maps']}@{layer['size']}" for layer in recipe.describe()[:-1])
         yield training(f"random step: {recipe.side} px, {shapes}", recipe, compiled)

@@ -12,12 +12,14 @@ from PIL import Image
 
 from ndsb.datasets import Preprocessing, cache, generate, load_dataset
 from ndsb.errors import UserError
+from ndsb.files import source_hash
 
 SETTINGS = Preprocessing(32)
 LOAD = """
 import sys, pathlib
 from ndsb.datasets import Preprocessing, load_dataset
 from ndsb.errors import UserError
+from ndsb.files import source_hash
 {setup}
 try:
     print(load_dataset([pathlib.Path(sys.argv[1])], Preprocessing(32), progress=False).digest, end="")
@@ -124,7 +126,7 @@ def test_each_setting_has_its_own_entry(data, builds):
 
 
 def test_changed_code_rebuilds(data, builds, monkeypatch):
-    assert Path(cache.__file__).with_name("preprocessing.py").read_text("utf-8") in cache._code_version()
+    assert source_hash(Path(cache.__file__).parent) in cache._code_version()
     load(data)
     monkeypatch.setattr(cache, "_code_version", lambda: ["edited"])
     load(data)

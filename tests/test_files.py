@@ -48,3 +48,11 @@ def test_an_error_about_another_file_keeps_that_name(target):
     with pytest.raises(FileNotFoundError) as caught, files.replacing(target):
         missing.read_bytes()
     assert caught.value.filename == str(missing)
+
+
+def test_the_source_hash_changes_when_any_module_does(tmp_path):
+    (tmp_path / "a.py").write_text("a = 1")
+    (tmp_path / "b.py").write_text("b = 1")
+    before = files.source_hash(tmp_path)
+    (tmp_path / "b.py").write_text("b = 2")
+    assert files.source_hash(tmp_path) != before

@@ -36,7 +36,7 @@ def outward(x):
     return x.transpose(0, 3, 1, 2)
 
 
-def check_convolution(x, w, b, window, activation):
+def check_convolution(x, w, b, window, activation, rounding=1):
     def dy(shape):
         return np.random.default_rng(1).standard_normal(shape).astype(x.dtype)
 
@@ -47,7 +47,7 @@ def check_convolution(x, w, b, window, activation):
     _, *without_dx = backward(*given, input_gradient=False)
     for ours, theirs in zip([outward(y), outward(dx), dw, db, *without_dx], [*expected, *expected[2:]], strict=True):
         assert ours.dtype == x.dtype
-        assert_close(ours, theirs, tolerance(x.dtype))
+        assert_close(ours, theirs, rounding * tolerance(x.dtype))
 
 
 def random_case(rng, taps, dtype, stride=1, pools=(1, 2)):
@@ -80,7 +80,8 @@ def test_winograd_convolution_matches_numpy_for_every_count_of_points(tile, taps
     force_tile(tile)
     for seed in range(4):
         case = random_case(np.random.default_rng(seed), np.array(taps), dtype, pools=(1,) if tile % 2 else (1, 2))
-        check_convolution(*case, activation="tanh")
+        # Ten points, the most that are used, amplify rounding errors five times as much as eight.
+        check_convolution(*case, activation="tanh", rounding=3 if tile + max(taps) - 1 == 10 else 1)
 
 
 def test_a_layer_of_several_blocks_for_each_thread_matches_numpy():
@@ -124,10 +125,10 @@ def test_pooling_matches_numpy_on_random_windows_with_ties(seed, dtype):
     assert_close(outward(dx), oracles.pool_gradient(x, outward(dy), *settings), tolerance(dtype))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(45))
 def test_matmul_matches_numpy_in_every_memory_order(seed, dtype):
     rng = np.random.default_rng(seed)
-    rows, depth, columns = rng.choice([0, 1, 7, 16, 61, 200, 450], 3)
+    rows, depth, columns = rng.choice([0, 1, 7, 16, 61, 200, 600], 3)
     orders = [np.asarray, np.asfortranarray, lambda matrix: matrix[::-1]]
     a = orders[seed % 3](rng.standard_normal((rows, depth)).astype(dtype))
     b = orders[seed // 3 % 3](rng.standard_normal((depth, columns)).astype(dtype))

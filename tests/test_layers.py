@@ -115,7 +115,7 @@ def test_output_and_gradient_match_numpy(name, mode):
 def test_batch_norm_learns_its_gain_and_bias_and_follows_the_batches(mode):
     x, (values, dy) = pt.tensor4(dtype="float64"), values_of("batch norm in prediction")
     layer = batch_norm(x)
-    gradients = pytensor.grad((layer.output * dy).sum(), layer.params)
+    gradients = pytensor.grad((layer.output * pytensor.shared(dy)).sum(), layer.params)
     d_gain, d_bias = pytensor.function([x], gradients, updates=layers.state_updates(layer.output), mode=mode)(values)
     axes = (0, 2, 3)
     standard = (standardise(values) - BIAS[:, None, None]) / GAIN[:, None, None]
