@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn import functional
 
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import connect
+from ndsb.recipes.wiring import connect
 
 ACTIVATIONS = {"none": lambda x: x, "relu": torch.relu, "tanh": torch.tanh, "sigmoid": torch.sigmoid}
 

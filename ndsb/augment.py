@@ -1,6 +1,7 @@
 """Random affine changes to images, all made in one resampling."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ndsb.kernels.warping import warp
 
-__all__ = ["Augmentation", "transforms", "warp"]
+__all__ = ["Augmentation", "composed", "posted_copies", "transforms", "warp"]
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,24 @@ def transforms(
     offset = -np.reshape(shift, (-1, 2, 1))
     count = max(len(linear), len(offset))
     return np.concatenate([np.broadcast_to(linear, (count, 2, 2)), np.broadcast_to(offset, (count, 2, 1))], axis=2)
+
+
+def posted_copies(copies: np.ndarray, stretched_from: np.ndarray | None) -> np.ndarray:
+    """The second post's copies, by number: 0 to 3 are quarter turns, and 4 to 7 are turned 45 degrees more.
+
+    Those are turned in their own shape, on a square canvas that just holds them. `stretched_from` gives that
+    shape, as (height, width), if the images have lost it.
+    """
+    slanted, turns = np.divmod(copies, 4)
+    sides = np.ones((len(copies), 2)) if stretched_from is None else stretched_from
+    changes = transforms(rotation=90 * turns + 45 * slanted)
+    canvas = sides.sum(axis=1, keepdims=True) / np.sqrt(2)
+    return changes * np.where(slanted[:, None], canvas / sides, 1)[..., None]
+
+
+def composed(changes: Sequence[np.ndarray]) -> np.ndarray:
+    """One transform for each image that makes its `changes` in order."""
+    whole, *later = changes
+    for change in later:
+        whole = whole[..., :2] @ change + whole * [0, 0, 1]
+    return whole

@@ -3,19 +3,22 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.datasets import Preprocessing, matches
+from ndsb.calibration import Calibration, decide, fit_thresholds, softmax
+from ndsb.datasets import Dataset, Preprocessing, matches
 from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
-from ndsb.inference import Predictor
+from ndsb.inference import Predictor, in_batches
 from ndsb.model import Model, load_model
 from ndsb.ops import backends
+from ndsb.progress import image_bar
 from ndsb.recipes.network import Network, read_python
 
 
@@ -25,6 +28,18 @@ class Member:
     network: Network
     views: int
     code: bytes  # of the file that built the network, if one did
+
+
+class Answers(NamedTuple):
+    """An ensemble's answers for a batch of images."""
+
+    each: np.ndarray  # (members, images, classes): each member's mean over its views
+    novelty: np.ndarray  # above 1, an image is unlike anything learnt
+    features: np.ndarray  # (images, features): the members' side by side
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self.each.mean(axis=0)
 
 
 class Ensemble:
@@ -47,18 +62,66 @@ class Ensemble:
     def batch_size(self) -> int:
         return min(predictor.batch_size for predictor in self.predictors)
 
-    def each(self, pixels: Mapping[Preprocessing, np.ndarray], sizes: np.ndarray) -> np.ndarray:
-        """Each member's mean over its views: (members, images, classes)."""
-        return np.stack(
-            [
-                predictor.views(pixels[member.model.preprocessing], sizes).mean(axis=0)[:, columns]
-                for member, predictor, columns in zip(self.members, self.predictors, self._columns, strict=True)
-            ]
-        )
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """None unless all members were calibrated, and on the same images."""
+        parts = [member.model.calibration for member in self.members]
+        if (first := parts[0]) is None:
+            return None
+        rows = []
+        for part, columns in zip(parts, self._columns, strict=True):
+            if part is None or not np.array_equal(part.fingerprints, first.fingerprints):
+                return None
+            rows.append(part.probabilities[:, columns])
+        mean = np.mean(rows, axis=0)
+        return Calibration(first.labels, mean, first.fingerprints, fit_thresholds(mean, first.labels))
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        """Without a calibration in common, the mean of the members' own; zeros if none has any."""
+        if self.calibration:
+            return self.calibration.thresholds
+        pairs = zip((member.model.calibration for member in self.members), self._columns, strict=True)
+        own = [part.thresholds[columns] for part, columns in pairs if part]
+        return np.mean(own or [np.zeros(len(self.classes))], axis=0)
+
+    def answer(self, batches: Mapping[Preprocessing, tuple[np.ndarray, np.ndarray]]) -> Answers:
+        """For the same images' pixels and sizes in each of `preprocessings`."""
+        each, novelties, features = [], [], []
+        for member, predictor, columns in zip(self.members, self.predictors, self._columns, strict=True):
+            logits, rows = predictor.outputs(*batches[member.model.preprocessing])
+            each.append(softmax(logits, member.model.temperature).mean(axis=0)[:, columns])
+            features.append(rows)
+            if member.model.statistics:
+                novelties.append(member.model.statistics.novelty(rows))
+        return Answers(np.stack(each), np.mean(novelties or [np.zeros(len(rows))], axis=0), np.hstack(features))
+
+    def labels(self, answers: Answers) -> np.ndarray:
+        """Positions in `classes`, or UNCLASSIFIED."""
+        return decide(answers.probabilities, self.thresholds, answers.novelty)
+
+    def load(self, read: Callable[[Preprocessing], Dataset]) -> dict[Preprocessing, Dataset]:
+        """The same images in each of `preprocessings`."""
+        datasets = {way: read(way) for way in self.preprocessings}
+        if len({dataset.digest for dataset in datasets.values()}) > 1:
+            raise UserError("The images changed while they were being read. Run again once they are all in place.")
+        return datasets
+
+    def batches(
+        self, datasets: Mapping[Preprocessing, Dataset], indices: np.ndarray, show_bar: bool = True
+    ) -> Iterator[tuple[np.ndarray, Answers]]:
+        with image_bar(len(indices), show=show_bar) as bar:
+            for batch in in_batches(indices, self.batch_size):
+                yield batch, self.answer({way: dataset.batch(batch) for way, dataset in datasets.items()})
+                bar.update(len(batch))
 
     def has_learnt(self, fingerprints: np.ndarray) -> np.ndarray:
         """For each image, whether any member learnt from it or from a copy of it."""
-        return matches(fingerprints, np.concatenate([member.model.fingerprints for member in self.members]))
+        return matches(fingerprints, self.fingerprints)
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        return np.concatenate([member.model.fingerprints for member in self.members])
 
     def digest(self) -> str:
         """Of all that decides the probabilities: from what was loaded, as a run may rewrite its model.h5."""

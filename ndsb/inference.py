@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pytensor
@@ -9,6 +10,7 @@ from pytensor.graph import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ndsb import augment
+from ndsb.calibration import softmax
 from ndsb.datasets import Dataset
 from ndsb.kernels import memory
 from ndsb.ops.backends import compile_graph
@@ -30,8 +32,15 @@ def network_inputs(
     if transforms is None:
         images = np.multiply(pixels, np.float32(1 / pixel_scale), out=memory.empty(pixels.shape, np.float32))
     else:
-        images = augment.warp(pixels, transforms, pixels.shape[1], 1 / pixel_scale)
-    return images[:, None], (np.log(sizes / TYPICAL_SIDE) / SPREAD_OF_LOG_SIDE).astype(np.float32)
+        _, channels, side, _ = pixels.shape
+        planes = augment.warp(pixels.reshape(-1, side, side), transforms.repeat(channels, 0), side, 1 / pixel_scale)
+        images = planes.reshape(pixels.shape)
+    return images, (np.log(sizes / TYPICAL_SIDE) / SPREAD_OF_LOG_SIDE).astype(np.float32)
+
+
+def in_batches(indices: np.ndarray, size: int) -> list[np.ndarray]:
+    """The last may be short."""
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
 
 
 def view_transforms(count: int, quarter_turns: bool = True) -> np.ndarray:
@@ -58,18 +67,24 @@ class Predictor:
     """
 
     def __init__(
-        self, network: Network, pixel_scale: float, backend: str = "auto", views: int = 1, frozen: bool = False
+        self,
+        network: Network,
+        pixel_scale: float,
+        backend: str = "auto",
+        views: int = 1,
+        frozen: bool = False,
+        temperature: float = 1.0,
     ) -> None:
-        self.pixel_scale, self.n_classes = pixel_scale, network.n_classes
+        self.pixel_scale, self.temperature = pixel_scale, temperature
         inputs = [network.inputs.images, network.inputs.sizes]
-        logits = network.prediction_logits
+        outputs: Any = [network.prediction_logits, network.features]
         if frozen:
             copies = {
                 old: pytensor.shared(memory.frozen(old.get_value()), borrow=True, shape=old.type.shape)
                 for old in network.variables.values()
             }
-            logits = graph_replace(logits, copies, strict=False)
-        self.validate = compile_graph(inputs, logits, backend)
+            outputs = graph_replace(outputs, copies, strict=False)
+        self.validate = compile_graph(inputs, outputs, backend)
         side = network.inputs.images.type.shape[2]
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // side**2), MOST_IN_A_BATCH)
         # The plain image needs no resampling.
@@ -81,21 +96,25 @@ class Predictor:
         twin._transforms = [None]
         return twin
 
+    def outputs(self, pixels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logits of each view, ours and those that the network makes: (views, images, classes).
+
+        Also the plain view's features: (images, features).
+        """
+        logits, features = zip(*(self._view(pixels, sizes, transform) for transform in self._transforms), strict=True)
+        return np.concatenate(logits), features[0].mean(axis=0)
+
     def views(self, pixels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """The probabilities of each view, ours and those that the network makes: (views, images, classes)."""
-        return np.concatenate([self._view(pixels, sizes, transform) for transform in self._transforms])
+        """The probabilities of each view: (views, images, classes)."""
+        return softmax(self.outputs(pixels, sizes)[0], self.temperature)
 
     def batches(self, dataset: Dataset, indices: np.ndarray) -> Batches:
-        """Each batch's indices and `views`. The last batch may be short."""
-        for start in range(0, len(indices), self.batch_size):
-            batch = indices[start : start + self.batch_size]
-            yield batch, self.views(dataset.pixels(batch), dataset.sizes[batch])
+        """Each batch's indices and `views`."""
+        for batch in in_batches(indices, self.batch_size):
+            yield batch, self.views(*dataset.batch(batch))
 
-    def _view(self, pixels: np.ndarray, sizes: np.ndarray, transform: np.ndarray | None) -> np.ndarray:
+    def _view(self, pixels: np.ndarray, sizes: np.ndarray, transform: np.ndarray | None) -> list[np.ndarray]:
         transforms = None if transform is None else np.broadcast_to(transform, (len(pixels), 2, 3))
         # The sizes are not turned with the image, as they are not in training.
-        inputs = network_inputs(pixels, sizes, self.pixel_scale, transforms)
-        logits = np.asarray(self.validate(*inputs), np.float64)
-        exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
-        probabilities = exponentials / exponentials.sum(axis=1, keepdims=True)
-        return probabilities.reshape(-1, len(pixels), self.n_classes)
+        outputs = self.validate(*network_inputs(pixels, sizes, self.pixel_scale, transforms))
+        return [np.array(rows, np.float32).reshape(-1, len(pixels), rows.shape[1]) for rows in outputs]

@@ -1,17 +1,21 @@
 """A trained model, and its file `model.h5`. docs/formats.md describes the file."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ndsb import storage
+from ndsb.calibration import Calibration, FeatureStatistics
 from ndsb.datasets import Preprocessing
+from ndsb.datasets.fingerprints import FINGERPRINT_BYTES
 from ndsb.errors import UserError
 from ndsb.recipes.network import Builder, Network
-from ndsb.recipes.settings import Layers
+from ndsb.recipes.wiring import Layers
+
+PRETRAINED = Path(__file__).with_name("pretrained.h5")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +25,23 @@ class Model:
     pixel_scale: float
     classes: list[str]
     weights: dict[str, np.ndarray]
-    fingerprints: np.ndarray  # of the images learnt from
-    training: dict[str, Any]  # how it was trained; prediction does not need it
+    # Of the images learnt from.
+    fingerprints: np.ndarray = field(default_factory=lambda: np.zeros((0, FINGERPRINT_BYTES), np.uint8))
+    training: dict[str, Any] = field(default_factory=dict)  # the recipe's settings
+    category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one
+    merges: dict[str, str] = field(default_factory=dict)  # the class of each label that training renamed; "" drops it
+    # A run that has not ended has fitted none of these.
+    temperature: float = 1.0
+    calibration: Calibration | None = None
+    statistics: FeatureStatistics | None = None
 
     def network(self, build: Builder | None = None) -> Network:
         """Loading never runs code, so a network that was built in Python needs its `build` again."""
         source = self.layers or build
         if source is None:
             raise UserError("This model's network was built in Python. Name the same `build` function again.")
-        return Network(source, self.preprocessing.side, len(self.classes), weights=self.weights)
+        channels, side, _ = self.preprocessing.shape
+        return Network(source, side, len(self.classes), weights=self.weights, channels=channels)
 
     def save(self, path: Path) -> None:
         description = {
@@ -38,21 +50,30 @@ class Model:
             "pixel_scale": self.pixel_scale,
             "classes": self.classes,
             "training": self.training,
+            "category_ids": self.category_ids,
+            "merges": self.merges,
+            "temperature": self.temperature,
         }
         groups = {"weights": self.weights, "learnt": {"fingerprints": self.fingerprints}}
-        storage.save(path, "model", description, groups)
+        fitted = {"calibration": self.calibration, "statistics": self.statistics}
+        storage.save(path, "model", description, groups | {name: vars(part) for name, part in fitted.items() if part})
 
 
-def load_model(path: str | Path) -> Model:
-    """From a run folder or a `model.h5`."""
-    path = Path(path) / "model.h5" if Path(path).is_dir() else Path(path)
-    description, groups = storage.load(path, "model", "`train --resume` writes it again from the checkpoint.")
+def model_file(name: str | Path) -> Path:
+    """For a run folder, a `model.h5`, or the word "pretrained"."""
+    if str(name) == "pretrained":
+        return PRETRAINED
+    return Path(name) / "model.h5" if Path(name).is_dir() else Path(name)
+
+
+def load_model(name: str | Path) -> Model:
+    description, groups = storage.load(
+        model_file(name), "model", "`train --resume` writes it again from the checkpoint."
+    )
     return Model(
-        layers=description["layers"],
-        preprocessing=Preprocessing(**description["preprocessing"]),
-        pixel_scale=description["pixel_scale"],
-        classes=description["classes"],
+        **description | {"preprocessing": Preprocessing(**description["preprocessing"])},
         weights=groups["weights"],
         fingerprints=groups["learnt"]["fingerprints"],
-        training=description["training"],
+        calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
+        statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,
     )

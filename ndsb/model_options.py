@@ -11,9 +11,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--model",
         action="append",
-        required=True,
         type=Path,
-        help="a run folder or a model.h5; repeat it for an ensemble",
+        help="a run folder, a model.h5 or `pretrained` (the default); repeat it for an ensemble",
     )
     add(
         "--views",

@@ -33,6 +33,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
+    options.model = options.model or [Path("pretrained")]
     return cli.run(lambda: _predict(options))
 
 

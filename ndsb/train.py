@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--recipe",
         action="append",
         default=[],
-        help="lenet (the default), fast, FILE.toml or FILE.py; may be repeated",
+        help="lenet (the default), vgg10, fast, cyclic, resnet18, FILE.toml or FILE.py; may be repeated",
     )
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new numbered one in runs/)")
     length = parser.add_mutually_exclusive_group()
@@ -47,7 +47,9 @@ def make_parser() -> argparse.ArgumentParser:
         "--validation-list", metavar="FILE", help="hold out these image ids, one a line, or `winners`"
     )
     add("--backend", choices=["auto", "c", "numba", "jax"], help="auto takes a GPU if JAX sees one")
-    add("--init", metavar="MODEL", help="start from the network and weights of this run folder or model.h5")
+    add(
+        "--init", metavar="MODEL", help="start from the network and weights of a run folder, a model.h5 or `pretrained`"
+    )
     add("--resume", action="store_true", help="go on with RUN, or with the newest run that has these options")
     add(
         "--set",
@@ -117,10 +119,17 @@ def _asked_for(options: argparse.Namespace) -> dict[str, Any]:
     if options.validation_list not in (None, "winners"):
         settings["validation_list"] = str(Path(options.validation_list).resolve())
     if options.init:
-        settings["init"] = str(Path(options.init).resolve())
+        settings["init"] = _whole_path(options.init)
+    for key in ("teachers", "unlabelled"):
+        if isinstance(places := settings.get(key), str | list):
+            settings[key] = [_whole_path(place) for place in ([places] if isinstance(places, str) else places)]
     if options.data:
         settings["data"] = [str(Path(path).resolve()) for path in options.data]
     return settings
+
+
+def _whole_path(name: Any) -> Any:
+    return str(Path(name).resolve()) if isinstance(name, str) and name != "pretrained" else name
 
 
 def _summary(metrics: dict[str, Any], folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import shutil
 from collections.abc import Sequence
@@ -51,7 +52,7 @@ def open_cached(
     except OSError as error:
         raise UserError(
             f"Cannot write the image cache in {root}: {error.strerror}. It needs about "
-            f"{len(records) * preprocessing.side**2 // 10**6 + 1:,} MB. "
+            f"{len(records) * math.prod(preprocessing.shape) // 10**6 + 1:,} MB. "
             "Free some space, or set NDSB_CACHE to another folder."
         ) from error
 
@@ -72,7 +73,7 @@ def _build(
     with (
         replacing(entry / PIXELS) as partial,
         partial.open("wb") as pixels,
-        tqdm(records, "Reading images", unit=" images", leave=False, delay=0.5, disable=not show) as bar,
+        tqdm(records, "Reading", unit=" images", leave=False, delay=0.5, disable=None if show else True) as bar,
     ):
         for record in bar:
             try:
@@ -80,8 +81,9 @@ def _build(
             except UnreadableImage as error:
                 skipped[record.id] = str(error)
                 continue
-            pixels.write(preprocessing.apply(picture).data)
-            sizes[count], fingerprints[count] = picture.shape, fingerprint(picture)
+            square, sizes[count] = preprocessing.apply(picture)
+            pixels.write(square.data)
+            fingerprints[count] = fingerprint(picture)
             digest.update(json.dumps([record.id, record.label, picture.shape]).encode() + picture.tobytes())
             count += 1
         if count == 0:
@@ -97,7 +99,7 @@ def _build(
         fingerprints=fingerprints[:count],
         groups=copy_groups(fingerprints[:count]),
     )
-    write_index(entry / INDEX, index, entry / PIXELS, preprocessing.side)
+    write_index(entry / INDEX, index, entry / PIXELS, preprocessing.shape)
     return index
 
 

@@ -19,13 +19,13 @@ from ndsb.errors import UserError
 class PixelFile:
     """Square images stored one after another. Threads may read at the same time."""
 
-    def __init__(self, descriptor: int, side: int) -> None:
+    def __init__(self, descriptor: int, shape: tuple[int, ...]) -> None:
         self._descriptor = descriptor
-        self._side = side
+        self._shape = shape
         weakref.finalize(self, os.close, descriptor)
 
     def read(self, rows: list[int]) -> NDArray[np.uint8]:
-        images = np.empty((len(rows), self._side, self._side), np.uint8)
+        images = np.empty((len(rows), *self._shape), np.uint8)
         for image, row in zip(images, rows, strict=True):
             if os.preadv(self._descriptor, [image.data], row * image.size) != image.size:
                 raise UserError("The image cache was damaged while in use. Run again, and it is rebuilt.")
@@ -40,7 +40,7 @@ class Dataset:
     ids: list[str]
     classes: list[str]
     labels: NDArray[np.int32]  # Positions in `classes`.
-    sizes: NDArray[np.int32]  # (n, 2): height and width before preprocessing.
+    sizes: NDArray[np.int32]  # (n, 2): height and width before resizing.
     fingerprints: NDArray[np.uint8]
     groups: NDArray[np.int64]  # copy_groups(fingerprints)
     skipped: list[tuple[str, str]]  # The id and reason of each unreadable image.
@@ -55,15 +55,21 @@ class Dataset:
         return f"<Dataset of {len(self):,} images in {len(self.classes):,} classes>"
 
     def pixels(self, indices: ArrayLike) -> NDArray[np.uint8]:
-        """Read preprocessed images, in any order: (len(indices), side, side)."""
+        """Read preprocessed images, in any order: (len(indices), channels, side, side)."""
         rows = range(len(self))  # Indexing a range checks the bounds and allows negative indices.
         return self._pixel_file.read([rows[index] for index in np.asarray(indices)])
 
+    def batch(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These images' pixels and sizes."""
+        return self.pixels(indices), self.sizes[indices]
 
-def load_dataset(paths: Sequence[Path], preprocessing: Preprocessing, progress: bool = True) -> Dataset:
-    """Read class folders or zips of them, through the cache."""
+
+def load_dataset(
+    paths: Sequence[Path], preprocessing: Preprocessing, progress: bool = True, labelled: bool = True
+) -> Dataset:
+    """Read class folders or zips of them, through the cache. If not `labelled`, there are no `classes`."""
     notes: list[str] = []
-    records = read_records(paths, labelled=True, note=notes.append)
+    records = read_records(paths, labelled, note=notes.append)
     index, descriptor = open_cached(paths, records, preprocessing, progress)
     readable = [record for record in records if record.id not in index.skipped]
     ids = [record.id for record in readable]
@@ -75,7 +81,7 @@ def load_dataset(paths: Sequence[Path], preprocessing: Preprocessing, progress: 
         notes.append(f"Classes with only one image, too few to both learn and score: {name_some(single)}.")
     return Dataset(
         ids=ids,
-        classes=classes,
+        classes=classes if labelled else [],
         labels=labels.astype(np.int32),
         sizes=index.sizes,
         fingerprints=index.fingerprints,
@@ -83,7 +89,7 @@ def load_dataset(paths: Sequence[Path], preprocessing: Preprocessing, progress: 
         skipped=list(index.skipped.items()),
         notes=notes + _notes_on_copies(ids, labels, index.groups),
         digest=index.digest,
-        _pixel_file=PixelFile(descriptor, preprocessing.side),
+        _pixel_file=PixelFile(descriptor, preprocessing.shape),
     )
 
 

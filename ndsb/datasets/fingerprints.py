@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ndsb.datasets.pictures import Picture
+from ndsb.datasets.pictures import Picture, in_grey
 
 FINGERPRINT_BYTES = 66
 SIZE_BYTES = 4
@@ -25,6 +25,7 @@ RADIUS = 11.0
 
 
 def fingerprint(picture: Picture) -> NDArray[np.uint8]:
+    picture = in_grey(picture)
     height, width = picture.shape
     mean = picture.mean()
     contrast = picture - np.float32(mean)

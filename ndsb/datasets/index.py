@@ -27,14 +27,14 @@ class Index:
     groups: NDArray[np.int64]
 
 
-def write_index(path: Path, index: Index, pixels: Path, side: int) -> None:
+def write_index(path: Path, index: Index, pixels: Path, shape: tuple[int, ...]) -> None:
     # HDF5 can crash the process once a write has failed, so it writes to memory only,
     # and the pixels are an external dataset, which Python has already written.
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         for name, value in vars(index).items():
             file[name] = value if isinstance(value, np.ndarray) else json.dumps(value)
-        file.create_dataset("pixels", (len(index.sizes), side, side), np.uint8, external=pixels)
+        file.create_dataset("pixels", (len(index.sizes), *shape), np.uint8, external=pixels)
     content = buffer.getvalue()
     write_bytes(path, content + hashlib.sha256(content).digest())
 

@@ -1,4 +1,4 @@
-"""Turning an image file of any mode into a plain 8-bit grey picture."""
+"""Turning an image file of any mode into a plain 8-bit picture."""
 
 import io
 import warnings
@@ -10,7 +10,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ndsb.errors import UserError
 
-Picture: TypeAlias = NDArray[np.uint8]  # (height, width); 0 is black, 255 is white
+Picture: TypeAlias = NDArray[np.uint8]  # (height, width) if grey, or (height, width, 3); 0 is black, 255 is white
 
 FORMAT_OF_SUFFIX = {
     ".bmp": "BMP",
@@ -26,6 +26,7 @@ FORMAT_OF_SUFFIX = {
 }
 FORMATS = tuple(dict.fromkeys(FORMAT_OF_SUFFIX.values()))
 MAX_PIXELS = 50_000_000
+LEAST_COLOUR = 16
 TOO_MANY_PIXELS = f"more than the limit of {MAX_PIXELS:,} pixels"
 
 
@@ -43,7 +44,7 @@ def decode(content: bytes) -> Picture:
             if image.width * image.height > MAX_PIXELS:
                 raise UnreadableImage(TOO_MANY_PIXELS)
             ImageOps.exif_transpose(image, in_place=True)
-            return to_grey(image)
+            return to_picture(image)
     except (UnreadableImage, MemoryError):
         raise
     except Image.DecompressionBombError as error:
@@ -54,12 +55,26 @@ def decode(content: bytes) -> Picture:
         raise UnreadableImage(f"the image is damaged ({error})") from error
 
 
-def to_grey(image: Image.Image) -> Picture:
+def to_picture(image: Image.Image) -> Picture:
     if image.mode == "F" or image.mode.startswith("I"):
         return _to_eight_bits(np.asarray(image))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image.convert("L"))
+    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+def in_grey(picture: Picture) -> Picture:
+    return picture if picture.ndim == 2 else np.asarray(Image.fromarray(picture).convert("L"))
+
+
+def in_colour(picture: Picture) -> Picture:
+    return picture if picture.ndim == 3 else np.dstack([picture] * 3)
+
+
+def is_colourful(picture: Picture) -> bool:
+    """A grey picture is not, even if it was saved as RGB."""
+    tint = in_colour(picture).astype(np.int16) - in_grey(picture)[..., None]
+    return bool(np.ptp(tint, axis=(0, 1)).max() > LEAST_COLOUR)
 
 
 def _to_eight_bits(values: np.ndarray) -> Picture:

@@ -1,24 +1,43 @@
 """The one path from a picture to a network's input, for training and prediction alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ndsb.datasets.pictures import Picture
+from ndsb.datasets.foreground import to_ink, trimmed, without_scale_bar
+from ndsb.datasets.pictures import Picture, in_colour, in_grey
 from ndsb.errors import UserError
 
 MAX_SIDE = 2048
+# Around a trimmed organism, in its own pixels: room to turn it, and a limit to how far a speck is enlarged.
+MARGIN = 4
+
+
+class Prepared(NamedTuple):
+    pixels: NDArray[np.uint8]  # (channels, side, side), with 0 as the background
+    size: tuple[int, int]  # The height and width of what was fitted into the square.
+
+
+def stacked(images: Sequence[Prepared]) -> tuple[np.ndarray, np.ndarray]:
+    """A batch's pixels and sizes."""
+    return np.stack([image.pixels for image in images]), np.array([image.size for image in images])
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Fit a picture into a square: "pad" keeps its aspect and centres it, "stretch" fills the square."""
+    """Fit a picture into a square: "pad" keeps its aspect and centres it, "stretch" fills the square.
+
+    `trim` first cuts away blank margins. `colour` keeps red, green and blue apart.
+    """
 
     side: int
     fit: Literal["pad", "stretch"] = "pad"
+    trim: bool = False
+    colour: bool = False
 
     def __post_init__(self) -> None:
         if type(self.side) is not int or not 1 <= self.side <= MAX_SIDE:
@@ -26,18 +45,23 @@ class Preprocessing:
         if self.fit not in ("pad", "stretch"):
             raise UserError(f"fit must be 'pad' or 'stretch', not {self.fit!r}.")
 
-    def apply(self, picture: Picture) -> NDArray[np.uint8]:
-        """Return (side, side) pixels, inverted so that white background and padding are 0."""
-        if picture.dtype != np.uint8 or picture.ndim != 2 or picture.size == 0:
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return 3 if self.colour else 1, self.side, self.side
+
+    def apply(self, picture: Picture) -> Prepared:
+        if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)) or picture.size == 0:
             raise UserError(
-                f"A picture must be a grey uint8 array of shape (height, width), "
+                "A picture must be a uint8 array of shape (height, width) or (height, width, 3), "
                 f"not {picture.dtype} of shape {picture.shape}."
             )
-        height = width = self.side
-        if self.fit == "pad":
-            height, width = (max(1, round(n * self.side / max(picture.shape))) for n in picture.shape)
-        resized = Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR)
+        ink = without_scale_bar(to_ink(in_colour(picture) if self.colour else in_grey(picture)))
+        ink, margin = (trimmed(ink), MARGIN) if self.trim else (ink, 0)
+        size = ink.shape[0] + 2 * margin, ink.shape[1] + 2 * margin
+        frame = (max(size),) * 2 if self.fit == "pad" else size
+        height, width = (max(1, round(n * self.side / whole)) for n, whole in zip(ink.shape, frame, strict=False))
+        image = Image.fromarray(ink if self.colour else ink[..., 0]).resize((width, height), Image.Resampling.BILINEAR)
         top, left = (self.side - height) // 2, (self.side - width) // 2
-        square = np.zeros((self.side, self.side), np.uint8)
-        square[top : top + height, left : left + width] = 255 - np.asarray(resized)
-        return square
+        pixels = np.zeros(self.shape, np.uint8)
+        pixels[:, top : top + height, left : left + width] = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+        return Prepared(pixels, size)

@@ -23,11 +23,22 @@ def split(dataset: Dataset, fraction: float, seed: int) -> Split:
         raise UserError(f"The validation fraction must lie between 0 and 1, such as 0.25, not {fraction}.")
     if seed < 0:
         raise UserError(f"The seed must be 0 or more, not {seed}.")
-    rng = np.random.default_rng(seed)
-    class_sizes = np.bincount(dataset.labels)
+    validation = hold_out(dataset, np.arange(len(dataset)), fraction, seed)
+    if not len(validation):
+        raise UserError(
+            f"A fraction of {fraction} of these {len(dataset):,} images leaves none for validation, as each "
+            "class keeps one for training and copies stay together. Raise it, or add distinct images."
+        )
+    return np.setdiff1d(np.arange(len(dataset)), validation), validation
+
+
+def hold_out(dataset: Dataset, among: np.ndarray, fraction: float, seed: int) -> NDArray[np.intp]:
+    """About `fraction` of each class of the images `among`, which may come to none."""
+    rng, groups, labels = np.random.default_rng(seed), dataset.groups[among], dataset.labels[among]
+    class_sizes = np.bincount(labels)
     wanted, in_training = _quotas(class_sizes, fraction, rng).tolist(), class_sizes.tolist()
     members: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for group, label in zip(dataset.groups.tolist(), dataset.labels.tolist(), strict=True):
+    for group, label in zip(groups.tolist(), labels.tolist(), strict=True):
         members[group][label] += 1
 
     held_out = []
@@ -39,13 +50,7 @@ def split(dataset: Dataset, fraction: float, seed: int) -> Split:
             for label, count in counts:
                 wanted[label] -= count
                 in_training[label] -= count
-    if not held_out:
-        raise UserError(
-            f"A fraction of {fraction} of these {len(dataset):,} images leaves none for validation, as each "
-            "class keeps one for training and copies stay together. Raise it, or add distinct images."
-        )
-    in_validation = np.isin(dataset.groups, held_out)
-    return np.flatnonzero(~in_validation), np.flatnonzero(in_validation)
+    return among[np.isin(groups, held_out)]
 
 
 def _quotas(class_sizes: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:

@@ -55,14 +55,19 @@ class DifferentiableOp(KernelOp):
         """A gradient for each input. Those whose index is not `wanted` are not looked at."""
         raise NotImplementedError
 
+    def learns(self, inputs: Sequence[Any]) -> tuple[int, ...]:
+        """The positions of the inputs that have a gradient."""
+        return tuple(index for index, variable in enumerate(inputs) if "float" in variable.dtype)
+
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
         dy = cotangents[0].astype(outputs[0].dtype)
-        wanted = tuple(index for index, variable in enumerate(inputs) if "float" in variable.dtype)
+        wanted = self.learns(inputs)
         gradients = iter(Gradient(self, len(inputs), wanted).make_node(*inputs, *outputs, dy).outputs)
         return [next(gradients) if index in wanted else disconnected_type() for index in range(len(inputs))]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[y is node.outputs[0] and "float" in x.type.dtype for y in node.outputs] for x in node.inputs]
+        learning = self.learns(node.inputs)
+        return [[y is node.outputs[0] and index in learning for y in node.outputs] for index in range(node.nin)]
 
 
 @dataclass(unsafe_hash=True)

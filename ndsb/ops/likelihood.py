@@ -23,41 +23,48 @@ def as_labels(y: Any) -> TensorVariable:
 class NegativeLogLikelihood(DifferentiableOp):
     """From (logits, y) to -mean(log(softmax(logits))[arange(batch), y]).
 
-    With `views`, the rows may be several views of the batch, one after another, and each has the labels `y`.
+    With `soft`, y has a row of probabilities for each image, and the logits may be several views of the batch,
+    one after another.
     """
 
-    views: bool = False
+    soft: bool = False
 
     def make_node(self, *inputs: Any) -> Apply:
-        (logits,), y = as_floats(inputs[0]), as_labels(inputs[1])
-        return Apply(self, [logits, y], [pt.scalar(dtype=logits.dtype)])
+        operands = as_floats(*inputs) if self.soft else [*as_floats(inputs[0]), as_labels(inputs[1])]
+        return Apply(self, operands, [pt.scalar(dtype=operands[0].dtype)])
 
     def terms(self, numpy: Any, logits: Any, y: Any) -> tuple[Any, Any]:
-        """The logarithms of all the probabilities, and the index of the labels' among them."""
-        if len(logits) != len(y) and (not self.views or len(logits) % len(y)):
+        """The logarithms of all the probabilities, as (views, batch, classes), and the weight of each."""
+        if len(logits) != len(y) and (not self.soft or len(logits) % len(y)):
             raise ValueError(f"There are {len(y)} labels for {len(logits)} rows. Repeat them for each view.")
         shifted = logits - logits.max(axis=1, keepdims=True)
-        rows = numpy.arange(len(logits))
-        return shifted - numpy.log(numpy.exp(shifted).sum(axis=1, keepdims=True)), (rows, y[rows % len(y)])
+        logarithms = shifted - numpy.log(numpy.exp(shifted).sum(axis=1, keepdims=True))
+        targets = y if self.soft else (y[:, None] == numpy.arange(logits.shape[1])).astype(logits.dtype)
+        # A label that is no class makes a row of 0 / 0.
+        weights = targets / (targets.sum(axis=1, keepdims=True) * len(logits))
+        return logarithms.reshape(-1, *weights.shape), weights
+
+    def loss(self, numpy: Any, logits: Any, y: Any) -> Any:
+        logarithms, weights = self.terms(numpy, logits, y)
+        return -numpy.where(weights == 0, 0, logarithms * weights).sum()
 
     # A diverging network gives a loss of NaN, which says all that a warning would.
     @np.errstate(all="ignore")
     def run(self, *inputs: Any) -> Arrays:
         logits, y = inputs
-        if y.min(initial=0) < 0 or y.max(initial=0) >= logits.shape[1]:
+        if not self.soft and (y.min(initial=0) < 0 or y.max(initial=0) >= logits.shape[1]):
             raise ValueError(f"Labels must be 0 to {logits.shape[1] - 1}, but these are {y.min()} to {y.max()}.")
-        logarithms, chosen = self.terms(np, logits, y)
-        return [np.asarray(-logarithms[chosen].mean())]
+        return [np.asarray(self.loss(np, logits, y))]
 
     @np.errstate(all="ignore")
     def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
-        logarithms, chosen = self.terms(np, *inputs)
-        excess = np.exp(logarithms)
-        excess[chosen] -= 1
-        return [excess * (dy / len(excess))]
+        logarithms, weights = self.terms(np, *inputs)
+        return [((np.exp(logarithms) / len(inputs[0]) - weights) * dy).reshape(inputs[0].shape)]
 
     def run_jax(self, *inputs: Any) -> Sequence[Any]:
         import jax
 
-        logarithms, chosen = self.terms(jax.numpy, *inputs)
-        return [-logarithms.at[chosen].get(mode="fill", wrap_negative_indices=False).mean()]
+        return [self.loss(jax.numpy, *inputs)]
+
+    def learns(self, inputs: Sequence[Any]) -> tuple[int, ...]:
+        return (0,)

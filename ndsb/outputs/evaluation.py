@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,7 @@ from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
-from ndsb.inference import Batches
-from ndsb.outputs.progress import image_bar, say
+from ndsb.progress import say
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.folder import METRICS, VALIDATION
 
@@ -46,7 +45,9 @@ def write_evaluation(
         )
 
     folder.mkdir(parents=True, exist_ok=True)
-    scores = write_validation(folder / VALIDATION, relabelled, _batches(ensemble, datasets, scored))
+    # The members take the place of the views.
+    batches = ((batch, answers.each) for batch, answers in ensemble.batches(datasets, scored))
+    scores = write_validation(folder / VALIDATION, relabelled, batches)
     metrics = {
         "log_loss": scores["log_loss"],
         "accuracy": scores["accuracy"],
@@ -64,10 +65,8 @@ def write_evaluation(
 
 
 def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Dataset]:
-    datasets = {way: load_dataset(data, way) for way in ensemble.preprocessings}
-    first, *others = datasets.values()
-    if any(other.digest != first.digest for other in others):
-        raise UserError("The images changed while they were being read. Run again once they are all in place.")
+    datasets = ensemble.load(lambda way: load_dataset(data, way))
+    first = datasets[ensemble.preprocessings[0]]
     for image, reason in first.skipped:
         say(f"Skipped {image}: {reason}")
     for note in first.notes:
@@ -79,14 +78,3 @@ def _relabelled(dataset: Dataset, classes: list[str]) -> Dataset:
     """The same images, with labels that are positions in `classes`, or UNKNOWN."""
     positions = [classes.index(name) if name in classes else UNKNOWN for name in dataset.classes]
     return dataclasses.replace(dataset, classes=classes, labels=np.array(positions, np.int32)[dataset.labels])
-
-
-def _batches(ensemble: Ensemble, datasets: Mapping[Preprocessing, Dataset], indices: np.ndarray) -> Batches:
-    """With the members in the place of the views."""
-    sizes, batch_size = datasets[ensemble.preprocessings[0]].sizes, ensemble.batch_size
-    with image_bar(len(indices)) as bar:
-        for start in range(0, len(indices), batch_size):
-            batch = indices[start : start + batch_size]
-            pixels = {way: dataset.pixels(batch) for way, dataset in datasets.items()}
-            yield batch, ensemble.each(pixels, sizes[batch])
-            bar.update(len(batch))

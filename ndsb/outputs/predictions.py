@@ -9,12 +9,13 @@ import numpy as np
 
 from ndsb import __version__
 from ndsb.datasets import Record, UnreadableImage, read_records
+from ndsb.datasets.preprocessing import stacked
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
 from ndsb.outputs.formats import FORMATS
-from ndsb.outputs.progress import image_bar, say
 from ndsb.outputs.resumable import growing_table
+from ndsb.progress import image_bar, say
 
 
 def write_predictions(path: Path, format_name: str, inputs: Sequence[Path], ensemble: Ensemble) -> tuple[int, int]:
@@ -44,7 +45,7 @@ def write_predictions(path: Path, format_name: str, inputs: Sequence[Path], ense
 def _predict_readable(
     batch: Sequence[Record], ensemble: Ensemble, skipped: dict[str, str]
 ) -> Iterator[tuple[Record, np.ndarray]]:
-    readable, sizes, squares = [], [], []
+    readable, squares = [], []
     for record in batch:
         try:
             picture = record.read()
@@ -53,12 +54,11 @@ def _predict_readable(
             say(f"Skipped {record.id}: {error}")
             continue
         readable.append(record)
-        sizes.append(picture.shape)
         # At once, since a batch of whole pictures could be any size.
         squares.append({way: way.apply(picture) for way in ensemble.preprocessings})
     if readable:
-        pixels = {way: np.stack([square[way] for square in squares]) for way in ensemble.preprocessings}
-        yield from zip(readable, ensemble.each(pixels, np.array(sizes)).mean(axis=0), strict=True)
+        batches = {way: stacked([square[way] for square in squares]) for way in ensemble.preprocessings}
+        yield from zip(readable, ensemble.answer(batches).probabilities, strict=True)
 
 
 def _job(format_name: str, inputs: Sequence[Path], records: Sequence[Record], ensemble: Ensemble) -> str:

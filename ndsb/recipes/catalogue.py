@@ -136,7 +136,8 @@ def residual_sum(_: Site, x: Any, shortcut: Any, /, *, activation: ActivationNam
 
 
 def join(_: Site, /, *inputs: Any) -> Any:
-    return pt.concatenate(inputs, axis=1)
+    are_maps = all(x.ndim == 4 for x in inputs)
+    return pt.concatenate(inputs if are_maps else [_flat(x)[0] for x in inputs], axis=1)
 
 
 CATALOGUE: dict[str, Callable[..., Any]] = {
@@ -156,6 +157,7 @@ CATALOGUE: dict[str, Callable[..., Any]] = {
     )
 } | {
     "cyclic_slice": lambda _, x, /: layers.cyclic_slice(x),
+    "cyclic_repeat": lambda _, x, /: pt.concatenate([x] * 4),
     "cyclic_roll": lambda _, x, /: layers.cyclic_roll(x),
     "cyclic_pool": lambda _, x, /: layers.cyclic_pool(x),
 }

@@ -52,7 +52,7 @@ class LeNet(Recipe):
     l2: Amount = 2e-5
     l2_fall: Fall = 10.0
 
-    def describe(self) -> Layers:
+    def body(self) -> Layers:
         if len(self.nkerns) != len(self.filters):
             raise UserError(f"nkerns needs one number for each of the {len(self.filters)} filters, not {self.nkerns}.")
         conv_gain, hidden_gain, logistic_gain = self.gains

@@ -21,7 +21,7 @@ from ndsb.layers import for_prediction, state_updates
 from ndsb.ops.matmul import MatMul
 from ndsb.recipes.catalogue import CATALOGUE, Site
 from ndsb.recipes.reading import explain
-from ndsb.recipes.settings import Layers
+from ndsb.recipes.wiring import Layers, connect
 
 Weights = Mapping[str, np.ndarray]
 
@@ -30,8 +30,8 @@ Weights = Mapping[str, np.ndarray]
 class Inputs:
     """The symbolic inputs of a network."""
 
-    images: Any  # float32 (batch, 1, side, side), with 0 as the background
-    sizes: Any  # float32 (batch, 2): the logarithms of the original height and width, near 0 and of spread 1
+    images: Any  # float32 (batch, channels, side, side), with 0 as the background
+    sizes: Any  # float32 (batch, 2): the logarithms of the height and width before resizing, near 0 and of spread 1
     seed: Any  # an integer that differs at each step, for `srng`
 
 
@@ -49,10 +49,11 @@ class Network:
         n_classes: int,
         seed: int = 0,
         weights: Weights | None = None,
+        channels: int = 1,
     ) -> None:
         self.n_classes = n_classes
         self.inputs = Inputs(
-            pt.tensor("images", dtype="float32", shape=(None, 1, side, side)),
+            pt.tensor("images", dtype="float32", shape=(None, channels, side, side)),
             pt.tensor("sizes", dtype="float32", shape=(None, 2)),
             pt.scalar("seed", dtype="uint32"),
         )
@@ -79,9 +80,17 @@ class Network:
     @property
     def last_params(self) -> list[Any]:
         """Those of the last layer: the ones that lie between the logits and the product nearest to them."""
-        products = [x.owner for x in ancestors([self.training_logits]) if x.owner and isinstance(x.owner.op, MatMul)]
-        features = [product.inputs[0] for product in products[:1]]
-        return [x for x in ancestors([self.training_logits], blockers=features) if x in self.params]
+        blockers = _last_factor(self.training_logits)
+        return [x for x in ancestors([self.training_logits], blockers=blockers) if x in self.params]
+
+    @property
+    def features(self) -> Any:
+        """The input of the last layer in prediction, or the logits if no dense layer makes them."""
+        return (*_last_factor(self.prediction_logits), self.prediction_logits)[0]
+
+
+def _last_factor(logits: Any) -> list[Any]:
+    return [x.owner.inputs[0] for x in ancestors([logits]) if x.owner and isinstance(x.owner.op, MatMul)][:1]
 
 
 def named_variables(outputs: list[Any]) -> dict[str, Any]:
@@ -135,16 +144,6 @@ def _running_code_of_the_user() -> Iterator[None]:
             f"{f.filename}, line {f.lineno}: " for f in frames if f.filename != __file__ and "runpy" not in f.filename
         ]
         raise UserError(f"{''.join(lines[:1])}{type(error).__name__}: {error}") from error
-
-
-def connect(layers: Layers) -> Layers:
-    """Spell out what a recipe may leave out: each layer's name, and the layer before it as its input."""
-    connected: Layers = []
-    previous = "images"
-    for index, layer in enumerate(layers):
-        connected.append({"name": f"layer{index}", "inputs": [previous]} | layer)
-        previous = connected[-1]["name"]
-    return connected
 
 
 def _build_layers(layers: Layers, stored: Weights, rng: np.random.Generator, inputs: Inputs, n_classes: int) -> Any:

@@ -10,12 +10,21 @@ import tomli_w
 from pydantic import ValidationError
 
 from ndsb.errors import UserError
+from ndsb.recipes.cyclic import Cyclic
 from ndsb.recipes.fast import Fast
 from ndsb.recipes.lenet import LeNet
+from ndsb.recipes.resnet18 import ResNet18
 from ndsb.recipes.settings import Coded, Listed, Recipe
+from ndsb.recipes.vgg10 import Vgg10
 
-RECIPES: dict[str, type[Recipe]] = {"lenet": LeNet, "fast": Fast}
-PLACES = {"data", "validation_list", "init", "backend"}
+RECIPES: dict[str, type[Recipe]] = {
+    "lenet": LeNet,
+    "vgg10": Vgg10,
+    "fast": Fast,
+    "cyclic": Cyclic,
+    "resnet18": ResNet18,
+}
+PLACES = {"data", "validation_list", "init", "teachers", "unlabelled", "backend"}
 _KINDS: dict[str, type[Recipe]] = {**RECIPES, "layers": Listed, "python": Coded}
 
 
@@ -74,7 +83,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def as_toml(recipe: Recipe) -> str:
-    return tomli_w.dumps(recipe.model_dump())
+    return tomli_w.dumps(recipe.model_dump(exclude_none=True))
 
 
 def differences(recipe: Recipe, settings: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,8 @@
 """The settings that every recipe has. A recipe's own file changes their defaults, and adds its network's."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -10,7 +11,7 @@ from pydantic import (
     NonNegativeInt,
 )
 
-Layers = list[dict[str, Any]]
+from ndsb.recipes.wiring import Layers, connect, with_sizes
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -23,6 +24,10 @@ Amount = Annotated[float, Field(ge=0, le=1e6)]
 Fall = Annotated[float, Field(ge=1)]
 Optimizer = Literal["momentum", "nesterov", "adamw", "muon"]
 Schedule = Literal["halving", "linear"]
+Fit = Literal["pad", "stretch"]
+Colour = bool | Literal["auto"]
+Shear = Annotated[float, Field(ge=0, le=60)]
+Seed = Annotated[NonNegativeInt, Field(lt=2**63)]
 Keep = Literal["best", "last"]
 # A name, or the slope of a leaky ReLU.
 ActivationName = Literal["none", "relu", "tanh", "sigmoid"] | Fraction
@@ -30,6 +35,7 @@ Side = Annotated[int, Field(ge=1, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 # `--set nkerns=8,16,32,64` means the same as with brackets.
 Widths = Annotated[list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)]
+Paths = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
 class Recipe(BaseModel):
@@ -42,24 +48,33 @@ class Recipe(BaseModel):
     data: list[str] = []
     validation: Share = 0.1
     validation_list: str = ""
-    seed: Annotated[NonNegativeInt, Field(lt=2**63)] = 0
+    calibration: Fraction = 0.0
+    seed: Seed = 0
+    split_seed: Seed | None = None
     backend: Literal["auto", "c", "numba", "jax"] = "auto"
 
     side: Side = 48
-    fit: Literal["pad", "stretch"] = "pad"
+    fit: Fit = "pad"
+    trim: bool = False
+    colour: Colour = False
     pixel_scale: Rate = 64.0
+    sizes: bool = False
 
+    copies: bool = False
     rotation: Turn = 0.0
     flip: bool = False
     zoom: Factor = 1.0
     shift: Fraction = 0.0
-    shear: Annotated[float, Field(ge=0, le=60)] = 0.0
+    shear: Shear = 0.0
     stretch: Factor = 1.0
 
     views: Views = 1
 
     init: str = ""
     init_layers: Literal["all", "conv"] = "all"
+    teachers: Paths = []
+    teacher_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
+    unlabelled: Paths = []
 
     epochs: Count = 10
     minutes: Annotated[float, Field(ge=0, le=1e6)] = 0.0
@@ -79,7 +94,15 @@ class Recipe(BaseModel):
 
     def describe(self) -> Layers:
         """The network as named layers, which `network.py` builds and `model.h5` stores."""
+        layers = connect(self.body())
+        return with_sizes(layers) if self.sizes and layers else layers
+
+    def body(self) -> Layers:
         raise NotImplementedError
+
+    def starting_weights(self) -> dict[str, np.ndarray]:
+        """By name, any that do not start at random."""
+        return {}
 
 
 class Listed(Recipe):
@@ -88,7 +111,7 @@ class Listed(Recipe):
     network: str = "layers"
     layers: Annotated[Layers, Field(min_length=1)]
 
-    def describe(self) -> Layers:
+    def body(self) -> Layers:
         return self.layers
 
 
@@ -97,5 +120,5 @@ class Coded(Recipe):
 
     network: str = "python"
 
-    def describe(self) -> Layers:
+    def body(self) -> Layers:
         return []

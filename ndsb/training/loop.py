@@ -12,13 +12,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ndsb.augment import Augmentation
-from ndsb.datasets import Dataset
-from ndsb.datasets.splits import Split
 from ndsb.errors import UserError
 from ndsb.inference import Predictor, network_inputs
 from ndsb.model import Model
-from ndsb.recipes import Recipe
 from ndsb.recipes.network import Network, get_values, set_values
 from ndsb.recipes.reading import PLACES
 from ndsb.scoring import score
@@ -27,10 +23,14 @@ from ndsb.training import schedules
 from ndsb.training.checkpoints import Progress, load_checkpoint, save_checkpoint
 from ndsb.training.folder import HISTORY, MODEL, write_recipe
 from ndsb.training.interrupts import deferred_interrupt
+from ndsb.training.lessons import Lessons
 from ndsb.training.step import compile_train
 
 # A checkpoint follows each epoch, unless epochs are so short that saving would take a good part of the time.
 FEWEST_SECONDS_UNSAVED, MOST_SECONDS_UNSAVED = 3, 60
+# Minutes on a small set make thousands of epochs. Then files and lines come by the clock.
+MANY_EPOCHS, SECONDS_BETWEEN_LINES = 250, 2
+SETTLING_STEPS = 40
 # Clipping keeps a ruined network's loss finite. An epoch that is this much worse than guessing is ruined.
 HOPELESS_LOSS = 15.0
 # The part of `minutes` that is spent on finding how many steps fit into the rest.
@@ -48,13 +48,16 @@ class BrokenNetwork(UserError):
 class Loop:
     """Compiles the network, and takes up from the folder's checkpoint if it has one."""
 
-    def __init__(
-        self, recipe: Recipe, dataset: Dataset, split: Split, first: Model, network: Network, folder: Path
-    ) -> None:
-        self.recipe, self.dataset, self.first, self.network, self.folder = recipe, dataset, first, network, folder
-        self.training, self.validation = split
-        self.augmentation = Augmentation(**recipe.model_dump(include=set(Augmentation.__annotations__)))
-        self.steps_an_epoch = math.ceil(len(self.training) / recipe.batch_size)
+    def __init__(self, lessons: Lessons, validation: np.ndarray, first: Model, network: Network, folder: Path) -> None:
+        self.lessons, self.validation, self.first, self.network, self.folder = (
+            lessons,
+            validation,
+            first,
+            network,
+            folder,
+        )
+        self.recipe, self.dataset = recipe, dataset = lessons.recipe, lessons.dataset
+        self.steps_an_epoch = lessons.steps_an_epoch
         self.train, self.state = compile_train(network, recipe)
         self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views)
 
@@ -73,7 +76,16 @@ class Loop:
         # Only now are the steps known, and data that has moved known to be the same.
         write_recipe(folder, self.recipe)
         set_values(self.state, state)
-        self._write_results(model=True)
+        # A run that has ended keeps its calibrated model until the next one replaces it.
+        self.written_epoch = self.progress.kept_epoch if len(self.progress.history) == self.epochs else 0
+        self.writing_due = self.line_due = 0.0
+        self._write_results()
+
+    @property
+    def model(self) -> Model:
+        """With the kept weights. A model is passed on to others, so it holds no paths."""
+        training = self.recipe.model_dump(exclude=PLACES) | {"epoch": self.progress.kept_epoch}
+        return dataclasses.replace(self.first, weights=self.kept, training=training)
 
     @property
     def steps(self) -> int:
@@ -93,7 +105,7 @@ class Loop:
             for epoch in range(len(progress.history), self.epochs):
                 bar.set_description(f"epoch {epoch + 1}/{self.epochs}", refresh=False)
                 clock, first = time.perf_counter(), epoch * self.steps_an_epoch
-                batches = self._batches(epoch)[: self.steps - first]
+                batches = self.lessons.batches(epoch)[: self.steps - first]
                 for batch in batches[progress.step - first :]:
                     loss = self._train_on(batch, epoch, progress.step)
                     self._check(loss, math.inf)
@@ -105,21 +117,20 @@ class Loop:
                     self._save(after_seconds=MOST_SECONDS_UNSAVED)
                     if interrupted.is_set():
                         self._save(after_seconds=0)
+                        self._write_results()
                         raise KeyboardInterrupt
-                say(self._end_epoch(epoch, progress.loss_sum / sum(map(len, batches))))
-
-    def _batches(self, epoch: int) -> list[np.ndarray]:
-        """They differ in size by one at most: a last batch of a few images would be a noisy step."""
-        order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.training)
-        return np.array_split(order, self.steps_an_epoch)
+                line = self._end_epoch(epoch, progress.loss_sum / sum(map(len, batches)))
+                if self.epochs <= MANY_EPOCHS or epoch + 1 == self.epochs or time.perf_counter() >= self.line_due:
+                    say(line)
+                    self.line_due = time.perf_counter() + SECONDS_BETWEEN_LINES
 
     def _train_on(self, batch: np.ndarray, epoch: int, step: int) -> float:
-        recipe, dataset, rng = self.recipe, self.dataset, np.random.default_rng([self.recipe.seed, epoch, step + 1])
-        transforms = None if self.augmentation == Augmentation() else self.augmentation.draw(rng, len(batch))
+        recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, epoch, step + 1])
+        pixels, sizes, transforms, targets = self.lessons.lesson(batch, rng)
         loss = self.train(
-            *network_inputs(dataset.pixels(batch), dataset.sizes[batch], recipe.pixel_scale, transforms),
+            *network_inputs(pixels, sizes, recipe.pixel_scale, transforms),
             rng.integers(2**32, dtype=np.uint32),
-            dataset.labels[batch],
+            targets,
             np.float32(schedules.learning_rate(recipe, step, self.steps)),
             np.float32(schedules.l2_constant(recipe, step, self.steps)),
         )
@@ -127,7 +138,7 @@ class Loop:
 
     def _warm_up(self) -> None:
         """The first call with each batch size compiles, which should count in no time. The state moves on."""
-        batches, size = self._batches(0), self.predictor.batch_size
+        batches, size = self.lessons.batches(0), self.predictor.batch_size
         try:
             for batch in {len(batch): batch for batch in (batches[0], batches[-1])}.values():
                 self._train_on(batch, epoch=0, step=0)
@@ -143,15 +154,24 @@ class Loop:
         score(self.dataset, self.predictor.plain().batches(self.dataset, sample))
         validation = (time.perf_counter() - start) * len(self.validation) / len(sample)
         times = [time.perf_counter()]
-        for batch in itertools.cycle(self._batches(0)):
+        for batch in itertools.cycle(self.lessons.batches(0)):
             self._train_on(batch, epoch=0, step=0)
             times.append(time.perf_counter())
             if times[-1] - times[0] > min(TIMED_FRACTION * seconds, MOST_TIMED_SECONDS):
                 break
         return max(1, round(seconds / (np.mean(np.diff(times)) + validation / self.steps_an_epoch)))
 
+    def _settle_statistics(self) -> None:
+        """After only a few steps, batch norm's running statistics still remember their start."""
+        params = {param.name: param for param in self.network.params}
+        values, batches = get_values(params), itertools.cycle(self.lessons.batches(self.epochs))
+        for step in range(SETTLING_STEPS):
+            self._train_on(next(batches), self.epochs, step % self.steps)
+            set_values(params, values)
+
     def _check(self, loss: float, limit: float) -> None:
         if not loss < limit:
+            self._write_results()
             epoch, rate = self.progress.kept_epoch, self.recipe.learning_rate / 10
             kept = f"{self.folder / MODEL} keeps epoch {epoch}." if epoch else "No epoch was worth keeping."
             raise Diverged(
@@ -162,6 +182,8 @@ class Loop:
     def _end_epoch(self, epoch: int, train_loss: float) -> str:
         progress, start, last = self.progress, time.perf_counter(), epoch + 1 == self.epochs
         self._check(train_loss, math.log(self.network.n_classes) + HOPELESS_LOSS)
+        if last and self.network.state_updates and self.steps < SETTLING_STEPS:
+            self._settle_statistics()
         scores = score(self.dataset, self.predictor.plain().batches(self.dataset, self.validation))
         self._check(scores["log_loss"], math.inf)
         improved = all(scores["log_loss"] < row["validation_loss"] for row in progress.history)
@@ -181,7 +203,8 @@ class Loop:
         progress.loss_sum = progress.seconds = 0.0
         # The checkpoint goes first, since the other files can be made again from it.
         self._save(after_seconds=0 if last or epoch == 0 else FEWEST_SECONDS_UNSAVED)
-        self._write_results(model=keep)
+        if self.epochs <= MANY_EPOCHS or last or time.perf_counter() >= self.writing_due:
+            self._write_results()
         left = (self.steps / progress.step - 1) * sum(row["seconds"] for row in progress.history)
         return (
             f"epoch {epoch + 1:>3}/{self.epochs}  {row['seconds']:6.1f} s  training loss {train_loss:.3f}  "
@@ -194,12 +217,12 @@ class Loop:
             save_checkpoint(self.folder, self.progress, get_values(self.state), self.kept)
             self.saved_at = time.perf_counter()
 
-    def _write_results(self, model: bool) -> None:
+    def _write_results(self) -> None:
+        self.writing_due = time.perf_counter() + SECONDS_BETWEEN_LINES
         if history := self.progress.history:
-            if model:
-                # A model is passed on to others, so it holds no paths.
-                training = self.recipe.model_dump(exclude=PLACES) | {"epoch": self.progress.kept_epoch}
-                dataclasses.replace(self.first, weights=self.kept, training=training).save(self.folder / MODEL)
+            if self.written_epoch != self.progress.kept_epoch:
+                self.model.save(self.folder / MODEL)
+                self.written_epoch = self.progress.kept_epoch
             with writing_table(self.folder / HISTORY, list(history[0])) as write_row:
                 for row in history:
                     write_row(row.values())

@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ndsb.datasets import Dataset, Preprocessing, generate, load_dataset
+from ndsb.datasets import generate
 from ndsb.errors import UserError
 from ndsb.model import load_model
 from ndsb.ops import backends
@@ -18,9 +19,11 @@ from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, set_values
 from ndsb.recipes.reading import differences
 from ndsb.scoring import write_metrics, write_validation
-from ndsb.training.folder import METRICS, RECIPE, VALIDATION, check_free, claim, stored_recipe
+from ndsb.training.calibrating import calibrated
+from ndsb.training.folder import METRICS, MODEL, RECIPE, VALIDATION, check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
-from ndsb.training.start import first_model, split_unseen, with_preprocessing_of
+from ndsb.training.preparing import Say, prepare
+from ndsb.training.start import Parts, with_preprocessing_of
 
 
 @dataclass(frozen=True)
@@ -61,19 +64,15 @@ def train(
         )
     backends.choose(recipe.backend)
 
-    dataset = _load(recipe, say, quiet)
-    halves, n_learnt = split_unseen(recipe, dataset, earlier)
-    first, network = first_model(recipe, dataset, halves[0], build, earlier)
-    if n_learnt:
-        say(f"Left out of validation: {n_learnt:,} images that {recipe.init} learnt from.")
-    say(f"{len(dataset.classes)} classes: {len(halves[0]):,} images to train on and {len(halves[1]):,} to validate on.")
+    with _data(recipe, say) as paths:
+        lessons, parts, first, network = prepare(recipe, paths, build, earlier, say, show=not quiet)
 
     with claim(folder, recipe, resume) as folder:
         try:
             say(f"{'Resuming' if resume else 'Writing to'} {folder}. A new network compiles for up to a minute.")
-            loop = Loop(recipe, dataset, halves, first, network, folder)
+            loop = Loop(lessons, parts.validation, first, network, folder)
             loop.run(say, show_bar=not quiet)
-            return _finish(loop, n_learnt)
+            return _finish(loop, parts)
         except BrokenNetwork:
             # The mended recipe should be able to use the same folder.
             if not resume:
@@ -81,7 +80,7 @@ def train(
             raise
         except Diverged:
             if loop.kept:
-                _finish(loop, n_learnt)
+                _finish(loop, parts)
             raise
         except (KeyboardInterrupt, OSError) as stop:
             code = " --recipe FILE.py" if build else ""
@@ -98,37 +97,32 @@ def _as_resumed(recipe: Recipe, stored: Recipe) -> Recipe:
     return recipe
 
 
-def _load(recipe: Recipe, say: Callable[[str], None], quiet: bool) -> Dataset:
-    preprocessing = Preprocessing(recipe.side, recipe.fit)
+@contextmanager
+def _data(recipe: Recipe, say: Say) -> Iterator[list[Path]]:
     if recipe.data:
-        dataset = load_dataset([Path(path) for path in recipe.data], preprocessing, progress=not quiet)
+        yield [Path(path) for path in recipe.data]
     else:
         say("No DATA was named, so this is a demo on generated images. They are drawings, not real plankton.")
         with TemporaryDirectory() as folder:
-            dataset = load_dataset([generate(Path(folder))], preprocessing, progress=not quiet)
-    for image, reason in dataset.skipped:
-        say(f"Skipped {image}: {reason}")
-    for note in dataset.notes:
-        say(note)
-    if len(dataset.classes) < 2:
-        raise UserError(
-            f"There is only one class, {dataset.classes[0]}. Name a folder that holds two or more class folders."
-        )
-    return dataset
+            yield [generate(Path(folder))]
 
 
-def _finish(loop: Loop, n_learnt: int) -> Result:
-    """Score the kept weights, which are those of `model.h5`."""
-    dataset, progress = loop.dataset, loop.progress
+def _finish(loop: Loop, parts: Parts) -> Result:
+    """Calibrate and score the kept weights, which are those of `model.h5`."""
+    dataset, progress, predictor = loop.dataset, loop.progress, loop.predictor
     set_values(loop.network.variables, loop.kept)
-    batches = loop.predictor.batches(dataset, loop.validation)
-    scores = write_validation(loop.folder / VALIDATION, dataset, batches)
+    model = calibrated(loop.model, predictor, dataset, parts, temper=loop.recipe.calibration > 0)
+    model.save(loop.folder / MODEL)
+    predictor.temperature = model.temperature
+    scores = write_validation(loop.folder / VALIDATION, dataset, predictor.batches(dataset, parts.validation))
     metrics = scores | {
         "epoch": progress.kept_epoch,
         "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(progress.history) < loop.epochs,
-        "n_train": len(loop.training),
+        "n_train": len(parts.training),
         "n_validation": len(loop.validation),
-        "n_learnt": n_learnt,
+        "n_calibration": len(parts.calibration),
+        "temperature": model.temperature,
+        "n_learnt": parts.n_learnt,
         "n_classes": len(dataset.classes),
         "train_seconds": round(sum(row["seconds"] for row in progress.history), 3),
         "skipped": len(dataset.skipped),

@@ -1,73 +1,110 @@
-"""Where a run starts: the recipe's own network, or what `init` takes from an earlier model."""
+"""Where a run starts: its parts of the data, and the recipe's own network or what `init` takes from a model."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing, matches, split, split_by_list
-from ndsb.datasets.splits import Split
+from ndsb.datasets.splits import hold_out
 from ndsb.errors import UserError
 from ndsb.model import Model
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Builder, Network, connect, get_values
+from ndsb.recipes.network import Builder, Network, get_values
+
+MOST_CALIBRATION_IMAGES = 1500
+
+
+class Parts(NamedTuple):
+    """Positions in the dataset."""
+
+    training: np.ndarray
+    validation: np.ndarray
+    calibration: np.ndarray
+    n_learnt: int  # validation images left out because an earlier model learnt from them
 
 
 def with_preprocessing_of(recipe: Recipe, earlier: Model | None) -> Recipe:
-    """A network that is taken whole needs its images as it has always had them."""
+    """A network that is taken whole needs its images as it has always had them, though it may gain colour."""
     if earlier is None or recipe.init_layers == "conv":
         return recipe
-    side, fit = earlier.preprocessing.side, earlier.preprocessing.fit
-    return recipe.model_copy(update={"side": side, "fit": fit, "pixel_scale": earlier.pixel_scale})
+    way = earlier.preprocessing
+    taken = {"side": way.side, "fit": way.fit, "trim": way.trim, "pixel_scale": earlier.pixel_scale}
+    return recipe.model_copy(update=taken | {"colour": way.colour or recipe.colour})
 
 
-def split_unseen(recipe: Recipe, dataset: Dataset, earlier: Model | None) -> tuple[Split, int]:
-    """The split, less the validation images that the earlier model learnt from, and their number."""
-    listed = recipe.validation_list
-    training, validation = split_by_list(dataset, listed) if listed else split(dataset, recipe.validation, recipe.seed)
-    if earlier is None:
-        return (training, validation), 0
-    learnt = matches(dataset.fingerprints[validation], earlier.fingerprints)
-    if learnt.all():
+def divide(recipe: Recipe, dataset: Dataset, learnt: np.ndarray) -> Parts:
+    """`learnt` holds the fingerprints that `init` and the teachers know. Those images can only be trained on."""
+    listed, seed = recipe.validation_list, recipe.seed if recipe.split_seed is None else recipe.split_seed
+    training, validation = split_by_list(dataset, listed) if listed else split(dataset, recipe.validation, seed)
+    unseen = ~matches(dataset.fingerprints, learnt)
+    scored = validation[unseen[validation]]
+    if not len(scored):
         raise UserError(
-            f"{recipe.init} learnt from every validation image, so no honest score is left. "
+            "An earlier model learnt from every validation image, so no honest score is left. "
             "Use that run's --seed and --validation, or add new images."
         )
-    return (training, validation[~learnt]), int(learnt.sum())
+    if recipe.calibration:
+        # With no seed of the run's, so that all runs on one split can join in an ensemble or teach each other.
+        count = min(recipe.calibration * len(training), MOST_CALIBRATION_IMAGES)
+        calibration = hold_out(dataset, training, count / len(training), seed=0)
+        calibration = calibration[~np.isin(dataset.groups[calibration], dataset.groups[~unseen])]
+        training = np.setdiff1d(training, calibration)
+    else:
+        # The posts choose on their validation images.
+        calibration = spread(scored, MOST_CALIBRATION_IMAGES * (recipe.keep == "best"))
+    return Parts(training, scored, calibration, len(validation) - len(scored))
+
+
+def spread(indices: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of them, evenly spaced."""
+    return indices[np.linspace(0, len(indices), min(count, len(indices)), endpoint=False).astype(int)]
 
 
 def first_model(
-    recipe: Recipe, dataset: Dataset, training: np.ndarray, build: Builder | None, earlier: Model | None
+    recipe: Recipe, way: Preprocessing, classes: list[str], build: Builder | None, earlier: Model | None
 ) -> tuple[Model, Network]:
     """The model before its first step, and its network."""
     whole = earlier is not None and recipe.init_layers == "all"
-    layers = earlier.layers if earlier and whole else connect(recipe.describe())
+    layers = earlier.layers if earlier and whole else recipe.describe()
     source = layers or build
     if source is None:
         raise UserError(f"The network of {recipe.init} was built in Python. Name it again with --recipe FILE.py.")
-    network = Network(source, recipe.side, len(dataset.classes), recipe.seed)
-    fingerprints = dataset.fingerprints[training]
+    network = Network(source, way.side, len(classes), recipe.seed, channels=way.shape[0])
+    if not whole:
+        _copy(_fitting(recipe.starting_weights(), network), network)
     if earlier:
-        _copy_weights(earlier, network, whole, same_classes=earlier.classes == dataset.classes)
-        fingerprints = np.unique(np.concatenate([earlier.fingerprints, fingerprints]), axis=0)
-    preprocessing, weights = Preprocessing(recipe.side, recipe.fit), get_values(network.variables)
-    return Model(layers, preprocessing, recipe.pixel_scale, dataset.classes, weights, fingerprints, {}), network
+        _copy(_taken(earlier, network, whole, classes), network)
+    return Model(layers, way, recipe.pixel_scale, classes, get_values(network.variables)), network
 
 
-def _copy_weights(earlier: Model, network: Network, whole: bool, same_classes: bool) -> None:
-    stored = earlier.weights
-    fitting = {
-        name
-        for name, variable in network.variables.items()
-        if name in stored and stored[name].shape == variable.get_value(borrow=True).shape
-    }
+def _taken(earlier: Model, network: Network, whole: bool, classes: list[str]) -> dict[str, np.ndarray]:
+    fitting = _fitting(earlier.weights, network)
     if whole:
-        names = set(network.variables) - (set() if same_classes else {param.name for param in network.last_params})
-        if unfit := names - fitting:
+        new = set() if earlier.classes == classes else {param.name for param in network.last_params}
+        names = set(network.variables) - new
+        if unfit := names - set(fitting):
             raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
     else:
-        filters = {name for name in fitting if stored[name].ndim == 4}
-        names = filters | ({re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters} & fitting)
+        filters = {name for name, value in fitting.items() if value.ndim == 4}
+        names = filters | ({re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters} & set(fitting))
         if not names:
             raise UserError("No convolution of --init has the name and shape of one in this network. Leave it out.")
-    for name in names:
-        network.variables[name].set_value(stored[name])
+    return {name: fitting[name] for name in names}
+
+
+def _fitting(weights: dict[str, np.ndarray], network: Network) -> dict[str, np.ndarray]:
+    """Those that have a place in the network. Filters go between grey and colour, and act as before on grey."""
+    fitting = {}
+    for name in weights.keys() & network.variables.keys():
+        value, shape = weights[name], network.variables[name].get_value(borrow=True).shape
+        if value.ndim == len(shape) == 4 and {value.shape[1], shape[1]} == {1, 3}:
+            value = value.sum(axis=1, keepdims=True).repeat(shape[1], axis=1) / np.float32(shape[1])
+        if value.shape == shape:
+            fitting[name] = value
+    return fitting
+
+
+def _copy(weights: dict[str, np.ndarray], network: Network) -> None:
+    for name, value in weights.items():
+        network.variables[name].set_value(np.ascontiguousarray(value).reshape(value.shape))

@@ -14,11 +14,11 @@ from ndsb.recipes.network import Network
 
 
 def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]]:
-    """`train(images, sizes, seed, labels, eta, C)`, which returns the loss, and every variable of its state."""
-    y, eta, C = pt.ivector("y"), pt.fscalar("eta"), pt.fscalar("C")
+    """`train(images, sizes, seed, targets, eta, C)`, which returns the loss, and every variable of its state."""
+    y, eta, C = pt.fmatrix("y"), pt.fscalar("eta"), pt.fscalar("C")
     logits, params = network.training_logits, network.params
 
-    loss = NegativeLogLikelihood(views=True)(logits, y)
+    loss = NegativeLogLikelihood(soft=True)(logits, y)
     cost = loss
     if recipe.l2:
         l2_norm = sum(pt.sum(param**2) for param in params)

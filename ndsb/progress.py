@@ -9,7 +9,8 @@ def say(text: str) -> None:
     tqdm.write(text, file=sys.stderr)
 
 
-def image_bar(total: int, done: int = 0) -> tqdm:
+def image_bar(total: int, done: int = 0, show: bool = True) -> tqdm:
     # In a log file a bar cannot be redrawn, so there it is rare.
     interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(initial=done, total=total, unit=" images", mininterval=interval, delay=interval, leave=False)
+    timing = {"mininterval": interval, "delay": interval}
+    return tqdm(initial=done, total=total, unit=" images", leave=False, disable=not show, **timing)

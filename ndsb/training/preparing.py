@@ -1,0 +1,74 @@
+"""From a recipe and its data to all that the loop needs."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ndsb.datasets import Dataset, Preprocessing, load_dataset, matches
+from ndsb.datasets.colours import have_colour
+from ndsb.ensemble import load_ensemble
+from ndsb.errors import UserError
+from ndsb.model import Model
+from ndsb.recipes import Recipe
+from ndsb.recipes.network import Builder, Network
+from ndsb.training.lessons import Lessons
+from ndsb.training.start import Parts, divide, first_model
+from ndsb.training.teaching import taught
+
+Say = Callable[[str], None]
+
+
+def prepare(
+    recipe: Recipe, paths: list[Path], build: Builder | None, earlier: Model | None, say: Say, show: bool
+) -> tuple[Lessons, Parts, Model, Network]:
+    if recipe.unlabelled and not recipe.teachers:
+        raise UserError("Unlabelled images need a model to label them. Add --set teachers=MODEL.")
+    teachers = load_ensemble(list(map(Path, recipe.teachers)), backend=recipe.backend) if recipe.teachers else None
+    colour = have_colour(paths) if recipe.colour == "auto" else recipe.colour
+    way = Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
+    dataset = _announced(load_dataset(paths, way, show), say)
+    if len(dataset.classes) < 2:
+        raise UserError(
+            f"There is only one class, {dataset.classes[0]}. Name a folder that holds two or more class folders."
+        )
+
+    first, network = first_model(recipe, way, dataset.classes, build, earlier)
+    learnt = [source.fingerprints for source in (first, earlier, teachers) if source]
+    parts = divide(recipe, dataset, np.concatenate(learnt))
+    say(_division(recipe, dataset, parts))
+    learnt.append(dataset.fingerprints[parts.training])
+
+    soft = extra = None
+    if teachers:
+        say("The teachers are labelling the images.")
+        soft = taught(teachers, paths, dataset, parts.training, dataset.classes, show)
+    if teachers and (places := list(map(Path, recipe.unlabelled))):
+        pool = _announced(load_dataset(places, way, show, labelled=False), say)
+        usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, parts.training, axis=0)))
+        if not len(usable):
+            raise UserError("Every unlabelled image is a copy of a held-out one. Name other images.")
+        say(f"Unlabelled images: {len(usable):,}, without {len(pool) - len(usable):,} copies of held-out ones.")
+        extra = taught(teachers, places, pool, usable, dataset.classes, show)
+        learnt.append(pool.fingerprints[usable])
+
+    first = dataclasses.replace(first, fingerprints=np.unique(np.concatenate(learnt), axis=0))
+    return Lessons(recipe, dataset, parts.training, soft, extra), parts, first, network
+
+
+def _announced(dataset: Dataset, say: Say) -> Dataset:
+    for image, reason in dataset.skipped:
+        say(f"Skipped {image}: {reason}")
+    for note in dataset.notes if dataset.classes else ():
+        say(note)
+    return dataset
+
+
+def _division(recipe: Recipe, dataset: Dataset, parts: Parts) -> str:
+    calibrating = f", {len(parts.calibration):,} to calibrate on" if recipe.calibration else ""
+    left_out = f" Left out of validation: {parts.n_learnt:,} that an earlier model learnt from." * (parts.n_learnt > 0)
+    return (
+        f"{len(dataset.classes)} classes: {len(parts.training):,} images to train on{calibrating} "
+        f"and {len(parts.validation):,} to validate on.{left_out}"
+    )

@@ -1,0 +1,30 @@
+"""Knowledge transfer: the teachers' probabilities for labelled and unlabelled images, found once before training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ndsb.datasets import Dataset, load_dataset
+from ndsb.datasets.wording import name_some
+from ndsb.ensemble import Ensemble
+from ndsb.errors import UserError
+from ndsb.training.lessons import Taught
+
+
+def taught(
+    teachers: Ensemble, paths: Sequence[Path], dataset: Dataset, indices: np.ndarray, classes: list[str], show: bool
+) -> Taught:
+    """`dataset` came from `paths`. The teachers read them again, in their own ways."""
+    if unshared := set(classes) ^ set(teachers.classes):
+        raise UserError(
+            f"Only the teachers, or only the data, have {name_some(sorted(unshared))}. "
+            "Name teachers that have the data's classes."
+        )
+    datasets = teachers.load(lambda way: load_dataset(paths, way, show, labelled=bool(dataset.classes)))
+    if any(theirs.ids != dataset.ids for theirs in datasets.values()):
+        raise UserError("The teachers found other images than the run did. Run again once all are in place.")
+    columns = [teachers.classes.index(name) for name in classes]
+    batches = teachers.batches(datasets, indices, show)
+    rows = [answers.probabilities[:, columns].astype(np.float16) for _, answers in batches]
+    return Taught(dataset, indices, np.concatenate(rows))
