@@ -30,6 +30,7 @@ class Calibration:
     probabilities: np.ndarray
     fingerprints: np.ndarray
     thresholds: np.ndarray  # for each class
+    priors: np.ndarray  # each class's share of the training images
 
 
 @dataclass(frozen=True, eq=False)

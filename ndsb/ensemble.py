@@ -74,7 +74,7 @@ class Ensemble:
                 return None
             rows.append(part.probabilities[:, columns])
         mean = np.mean(rows, axis=0)
-        return Calibration(first.labels, mean, first.fingerprints, fit_thresholds(mean, first.labels))
+        return dataclasses.replace(first, probabilities=mean, thresholds=fit_thresholds(mean, first.labels))
 
     @cached_property
     def thresholds(self) -> np.ndarray:

@@ -24,14 +24,14 @@ def calibrated(model: Model, predictor: Predictor, dataset: Dataset, parts: Part
     fingerprints, thresholds = dataset.fingerprints[parts.calibration], fit_thresholds(probabilities, labels)
 
     # The square root gives rare classes enough images for a centre, and common ones more say in the spread.
-    counts = np.bincount(dataset.labels[parts.training])
+    counts = np.bincount(dataset.labels[parts.training], minlength=len(dataset.classes))
     quotas = np.ceil(MOST_FEATURE_IMAGES * np.sqrt(counts) / np.sqrt(counts).sum()).astype(int)
     by_class = np.split(parts.training[np.argsort(dataset.labels[parts.training], kind="stable")], counts.cumsum()[:-1])
     learnt = np.concatenate([spread(images, quota) for images, quota in zip(by_class, quotas, strict=True)])
     return dataclasses.replace(
         model,
         temperature=temperature,
-        calibration=Calibration(labels, probabilities, fingerprints, thresholds),
+        calibration=Calibration(labels, probabilities, fingerprints, thresholds, counts / counts.sum()),
         statistics=fit_statistics(_outputs(predictor.plain(), dataset, learnt)[1], dataset.labels[learnt], held_out),
     )
 
