@@ -3,7 +3,7 @@
 import numpy as np
 
 from ndsb.recipes import Recipe, make_recipe
-from ndsb.recipes.settings import Layers
+from ndsb.recipes.wiring import Layers
 
 N_CLASSES = 121
 
@@ -14,7 +14,8 @@ def lenet() -> Recipe:
 
 def starting() -> Recipe:
     """Six convolutions with batch norm at 48 px, the image's size as a side input, and Muon."""
-    return make_recipe("fast")
+    stages = [[32], [64], [64, 128], [128, 256]]
+    return make_recipe("fast", side=48, stages=stages, first_filter=5, hidden=256, dropout=0.0, batch_size=128)
 
 
 def vgg10() -> Recipe:

@@ -47,6 +47,8 @@ class Twin(nn.Module):
             return functional.max_pool2d(x, layer["size"], layer["stride"], layer["padding"])
         if kind == "global_pool":
             return x.mean((2, 3))
+        if kind == "dropout":
+            return x
         if kind == "join":
             return torch.cat([x, *others], 1)
         x = x.flatten(1) if kind in ("hidden", "logistic") else x

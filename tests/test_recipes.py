@@ -1,12 +1,18 @@
 import itertools
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+import pytensor
 import pytest
+from PIL import Image, ImageDraw
 
+from ndsb import augment
 from ndsb.errors import UserError
 from ndsb.recipes import make_recipe
 from ndsb.recipes.network import Network
 from ndsb.training import schedules
+from ndsb.training.lessons import Lessons
 from ndsb.training.step import compile_train
 
 
@@ -72,3 +78,79 @@ def test_no_float64_creeps_into_a_training_step(recipe):
 def test_a_mistake_in_the_layers_names_the_layer(layers, message):
     with pytest.raises(UserError, match=message):
         Network(layers, 16, 5)
+
+
+def outputs(network, images, output):
+    """Without compiling: the kernels are the same in every mode."""
+    inputs = [network.inputs.images, network.inputs.sizes]
+    function = pytensor.function(inputs, output, mode="FAST_COMPILE", on_unused_input="ignore")
+    return function(images, np.float32(np.linspace(-1, 1, 2 * len(images)).reshape(-1, 2)))
+
+
+@pytest.mark.parametrize(("depth", "size"), [(10, 3), (8, 5), (6, 7)])
+def test_vgg10_has_the_posts_depths_and_filters(depth, size):
+    recipe = make_recipe("vgg10", depth=depth, filter=size, nkerns=[2, 3, 4, 5], hidden=6)
+    shapes = [param.type.shape for param in Network(recipe.describe(), recipe.side, 7).params if param.ndim > 1]
+    assert sorted(shape[2:] for shape in shapes) == [(), ()] + [(size, size)] * (depth - 2)
+    assert (recipe.fit, recipe.validation, recipe.copies) == ("stretch", 0.2, True)
+
+
+def test_an_epoch_holds_eight_copies_of_each_image_but_four_in_the_four_largest_classes():
+    labels = np.repeat(np.arange(6), [3, 9, 8, 2, 7, 6])
+    lessons = Lessons(make_recipe("vgg10", batch_size=7), SimpleNamespace(labels=labels), np.arange(len(labels)))
+    examples = np.concatenate(lessons.batches(0))
+    assert len(set(examples)) == len(examples)
+    assert np.bincount(examples // 8).tolist() == np.where(np.isin(labels, [0, 3]), 8, 4).tolist()
+
+
+@pytest.mark.parametrize("copy", range(8))
+def test_a_copy_is_the_picture_turned_on_a_canvas_that_fits_it_and_then_stretched(copy):
+    picture = Image.new("L", (120, 50))
+    ImageDraw.Draw(picture).polygon([(5, 5), (110, 10), (115, 44), (50, 25)], 255)
+    turned = picture.rotate(-90 * (copy % 4) - 45 * (copy // 4), Image.Resampling.BILINEAR, expand=True)
+    square, expected = (np.asarray(image.resize((64, 64), Image.Resampling.BILINEAR)) for image in (picture, turned))
+    ours = augment.warp(square[None], augment.posted_copies(np.array([copy]), np.array([[50, 120]])), 64, 1)[0]
+    assert abs(ours - expected).sum() < 0.08 * expected.sum()
+
+
+def test_composed_transforms_act_one_after_the_other():
+    first, second = augment.transforms(shift=(0.25, 0)), augment.transforms(rotation=90, shift=(0, 0.125))
+    image = np.zeros((1, 16, 16), np.uint8)
+    image[0, 3:6, 2:9] = 200
+    stepwise = augment.warp(augment.warp(image, first, 16, 1).round().astype(np.uint8), second, 16, 1)
+    np.testing.assert_allclose(augment.warp(image, augment.composed([first, second]), 16, 1), stepwise, atol=0.01)
+
+
+def test_cyclic_has_the_winners_shapes():
+    layers = make_recipe("cyclic", sizes=False).describe()
+    names = [layer["name"] for layer in layers if layer["type"] in ("conv", "hidden", "logistic")]
+    with mock.patch("ndsb.recipes.catalogue.orthogonal", lambda _, shape, gain: np.zeros(shape)):
+        variables = Network(layers, 95, 121).variables
+    assert [variables[f"{name}_W"].type.shape[:2] for name in names] == [
+        *[(32, 1), (16, 32), (64, 64), (32, 64), (128, 128), (128, 128), (64, 128), (256, 256), (256, 256), (128, 256)],
+        *[(512 * 5 * 5, 256), (1024, 256), (256, 121)],
+    ]
+
+
+@pytest.mark.parametrize("maxout", [False, True])
+def test_cyclic_gives_a_turned_image_the_same_answer(maxout):
+    network = Network(make_recipe("cyclic", stages=[[3], [4, 2]], hidden=5, maxout=maxout).describe(), 15, 3)
+    images = np.random.default_rng(0).random((2, 1, 15, 15), np.float32)
+    plain, turned = (outputs(network, x, network.prediction_logits) for x in (images, np.rot90(images, 1, (2, 3))))
+    np.testing.assert_allclose(turned, plain, atol=1e-5)
+    assert abs(plain[0] - plain[1]).max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "rows"),
+    [
+        ("lenet", {"nkerns": [2, 2], "filters": [3, 4], "hidden": 4}, 8),
+        ("vgg10", {"nkerns": [2, 2, 2, 2], "hidden": 8}, 2),
+        ("layers", {"layers": [{"type": "logistic"}]}, 2),
+    ],
+)
+def test_any_recipe_can_be_told_the_size(name, settings, rows):
+    network = Network(make_recipe(name, sizes=True, **settings).describe(), 20, 3)
+    logits = outputs(network, np.zeros((2, 1, 20, 20), np.float32), network.prediction_logits)
+    assert logits.shape == (rows, 3) and abs(logits[0] - logits[1]).max() > 1e-3
+    np.testing.assert_allclose(logits, np.tile(logits[:2], (rows // 2, 1)), atol=1e-6)

@@ -284,7 +284,7 @@ def test_init_on_other_classes_copies_only_what_fits(unbroken, settings, copied,
 
 
 def test_the_fast_recipe_learns_and_leaves_the_epoch_to_the_schedule(data, tmp_path):
-    small = ["--set", "nkerns=8,8,8,8,8,16", "hidden=16", "side=32", "batch_size=16"]
+    small = ["--set", "stages=[[8],[8,16]]", "hidden=16", "side=32", "batch_size=16"]
     assert main([str(data), "--recipe", "fast", "--epochs", "30", "--out", str(tmp_path), *small]) == 0
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["log_loss"] < 0.6 and metrics["epoch"] == 30 and not metrics["epoch_chosen_on_validation"]

@@ -1,7 +1,7 @@
 """The types of layer that a recipe can name. A function's keyword arguments are that type's options."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -25,7 +25,7 @@ class Site:
     rng: np.random.Generator
     seed: Any
     n_classes: int
-    stored: Mapping[str, np.ndarray]
+    stored: Collection[str]
 
     def weights(self, shape: tuple[int, ...], gain: float) -> np.ndarray:
         """Stored weights replace these later, and so are spared the QR decomposition."""

@@ -39,6 +39,6 @@ class Fast(Turning):
             {"name": "shape", "type": "global_pool"},
             {"name": "hidden", "type": "hidden", "units": self.hidden},
             {"name": "hidden_norm", "type": "batch_norm", "activation": SLOPE},
-            {"name": "dropout", "type": "dropout", "dropout": self.dropout},
+            *[{"name": "dropout", "type": "dropout", "dropout": self.dropout}] * (self.dropout > 0),
             {"name": "logistic", "type": "logistic"},
         ]

@@ -4,7 +4,7 @@ import inspect
 import runpy
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +40,10 @@ Builder = Callable[[np.random.Generator, Inputs, int], Any]
 
 
 class Network:
-    """Logits have a row for each image, or several views of the whole batch one after another."""
+    """Logits have a row for each image, or several views of the whole batch one after another.
+
+    `coming` names weights that the caller is about to set, and that need no random start.
+    """
 
     def __init__(
         self,
@@ -50,6 +53,7 @@ class Network:
         seed: int = 0,
         weights: Weights | None = None,
         channels: int = 1,
+        coming: Collection[str] = (),
     ) -> None:
         self.n_classes = n_classes
         self.inputs = Inputs(
@@ -62,7 +66,7 @@ class Network:
             with _running_code_of_the_user():
                 built = source(*arguments)
         else:
-            built = _build_layers(source, weights or {}, *arguments)
+            built = _build_layers(source, weights or coming, *arguments)
         pair = built if isinstance(built, tuple) else (built,)
         if not all(
             isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes) for x in pair
@@ -146,7 +150,9 @@ def _running_code_of_the_user() -> Iterator[None]:
         raise UserError(f"{''.join(lines[:1])}{type(error).__name__}: {error}") from error
 
 
-def _build_layers(layers: Layers, stored: Weights, rng: np.random.Generator, inputs: Inputs, n_classes: int) -> Any:
+def _build_layers(
+    layers: Layers, stored: Collection[str], rng: np.random.Generator, inputs: Inputs, n_classes: int
+) -> Any:
     outputs = {"images": inputs.images, "sizes": inputs.sizes}
     for options in connect(layers):
         name, kind, sources = str(options.pop("name")), str(options.pop("type", None)), options.pop("inputs")

@@ -70,9 +70,9 @@ def first_model(
     source = layers or build
     if source is None:
         raise UserError(f"The network of {recipe.init} was built in Python. Name it again with --recipe FILE.py.")
-    network = Network(source, way.side, len(classes), recipe.seed, channels=way.shape[0])
-    if not whole:
-        _copy(_fitting(recipe.starting_weights(), network), network)
+    published = {} if whole else recipe.starting_weights()
+    network = Network(source, way.side, len(classes), recipe.seed, channels=way.shape[0], coming=published)
+    _copy(_fitting(published, network), network)
     if earlier:
         _copy(_taken(earlier, network, whole, classes), network)
     return Model(layers, way, recipe.pixel_scale, classes, get_values(network.variables)), network

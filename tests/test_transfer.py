@@ -1,0 +1,89 @@
+"""Learning from other models: teachers, and a grey model that gains colour."""
+
+import dataclasses
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from tiny_run import LAYERS, probabilities, tiny_run
+
+from ndsb.datasets import Preprocessing, generate, load_dataset, matches
+from ndsb.errors import UserError
+from ndsb.model import load_model
+from ndsb.recipes import make_recipe
+from ndsb.training import train
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return tiny_run(tmp_path_factory.getbasetemp())
+
+
+def student(data, out, **settings):
+    defaults = {"side": 16, "epochs": 20, "batch_size": 9, "validation": 0.25, "learning_rate": 0.05}
+    return train(make_recipe("layers", layers=LAYERS, data=[str(data)], **defaults | settings), out, quiet=True)
+
+
+def stubborn(tiny, path, answer):
+    """A teacher that gives every image the probabilities `answer`, with its classes in the reverse order."""
+    weights = tiny.model.weights | {"out_W": 0 * tiny.model.weights["out_W"], "out_b": np.log(np.float32(answer[::-1]))}
+    dataclasses.replace(tiny.model, weights=weights, classes=tiny.model.classes[::-1]).save(path)
+    return str(path)
+
+
+def test_a_student_learns_the_mean_of_its_teachers_answers(tiny, tmp_path):
+    teachers = [stubborn(tiny, tmp_path / "a.h5", [0.7, 0.2, 0.1]), stubborn(tiny, tmp_path / "b.h5", [0.5, 0.4, 0.1])]
+    student(tiny.data, tmp_path / "run", teachers=teachers, teacher_weight=1.0)
+    answers = np.array(list(probabilities(tmp_path / "run" / "validation.csv").values()))
+    np.testing.assert_allclose(answers.mean(axis=0), [0.6, 0.3, 0.1], atol=0.03)
+
+
+def test_unlabelled_images_are_learnt_unless_they_are_copies_of_scored_ones(tiny, tmp_path):
+    pool = generate(tmp_path / "pool", 2, 5, seed=9)
+    shutil.copytree(tiny.data, pool / "again")
+    teacher = stubborn(tiny, tmp_path / "a.h5", [0.98, 0.01, 0.01])
+    student(tiny.data, tmp_path / "run", teachers=teacher, teacher_weight=0.0, unlabelled=str(pool))
+    images, scored = (
+        load_dataset([pool], Preprocessing(16), False, False),
+        probabilities(tmp_path / "run/validation.csv"),
+    )
+    learnt = matches(images.fingerprints, load_model(tmp_path / "run").fingerprints)
+    assert set(np.array(images.ids)[~learnt]) == {"again/" + image.lstrip("'") for image in scored}
+    # A third of each batch is given to the first class, beside its third of the rest.
+    assert np.mean(list(scored.values()), axis=0)[0] > 0.45
+
+
+def test_what_a_teacher_learnt_from_is_never_scored(tiny, tmp_path):
+    metrics = student(tiny.data, tmp_path, teachers=str(tiny.run), seed=3, epochs=1).metrics
+    assert set(probabilities(tmp_path / "validation.csv")) < set(probabilities(tiny.run / "validation.csv"))
+    assert metrics["n_learnt"] + metrics["n_validation"] == 9
+    assert matches(tiny.model.fingerprints, load_model(tmp_path).fingerprints).all()
+
+
+def test_teachers_need_the_datas_classes_and_unlabelled_images_need_teachers(tiny, tmp_path):
+    with pytest.raises(UserError, match="have the data's classes"):
+        student(generate(tmp_path / "other", 3, 8, seed=4), tmp_path / "run", teachers=str(tiny.run))
+    with pytest.raises(UserError, match="teachers=MODEL"):
+        student(tiny.data, tmp_path / "run", unlabelled=str(tiny.data))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_grey_model_that_gains_colour_starts_with_the_same_answers(tiny, tmp_path):
+    student(tiny.data, tmp_path, init=str(tiny.run), colour=True, epochs=1, learning_rate=1e-30)
+    assert load_model(tmp_path).weights["conv_W"].shape == (4, 3, 3, 3)
+    before, after = (list(probabilities(run / "validation.csv").values()) for run in (tiny.run, tmp_path))
+    np.testing.assert_allclose(after, before, atol=1e-5)
+
+
+def test_colour_is_noticed_and_tells_apart_what_grey_cannot(tiny, tmp_path):
+    rng = np.random.default_rng(0)
+    for name, hue in {"red": (255, 0, 0), "green": (0, 130, 0), "blue": (0, 80, 255)}.items():
+        (tmp_path / "data" / name).mkdir(parents=True)
+        for number in range(12):
+            picture = np.zeros((*rng.integers(20, 60, 2), 3), np.uint8)
+            picture[4:-4, 4:-4] = hue
+            Image.fromarray(picture).save(tmp_path / "data" / name / f"{number}.png")
+    result = student(tmp_path / "data", tmp_path / "run", init=str(tiny.run), colour="auto", rotation=90.0)
+    assert load_model(result.folder).preprocessing.colour and result.metrics["accuracy"] == 1
+    assert not load_model(student(tiny.data, tmp_path / "grey", colour="auto", epochs=1).folder).preprocessing.colour
