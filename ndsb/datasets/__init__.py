@@ -4,24 +4,33 @@ from ndsb.datasets.copies import copy_groups, matches
 from ndsb.datasets.dataset import Dataset, load_dataset
 from ndsb.datasets.fingerprints import fingerprint
 from ndsb.datasets.generated import generate
+from ndsb.datasets.listing import Listing, list_images, read_records
+from ndsb.datasets.merges import read_merges
 from ndsb.datasets.pictures import Picture, UnreadableImage
 from ndsb.datasets.preprocessing import Preprocessing
-from ndsb.datasets.records import Record, read_records
-from ndsb.datasets.splits import listed_images, split, split_by_list
+from ndsb.datasets.records import Record
+from ndsb.datasets.samples import Sample, read_samples
+from ndsb.datasets.splits import listed_images, split, split_by_list, split_note
 
 __all__ = [
     "Dataset",
+    "Listing",
     "Picture",
     "Preprocessing",
     "Record",
+    "Sample",
     "UnreadableImage",
     "copy_groups",
     "fingerprint",
     "generate",
+    "list_images",
     "listed_images",
     "load_dataset",
     "matches",
+    "read_merges",
     "read_records",
+    "read_samples",
     "split",
     "split_by_list",
+    "split_note",
 ]

@@ -38,7 +38,7 @@ def open_cached(
     root = Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute() / "datasets"
     sources = [str(path.resolve()) for path in paths]
     entry = root / _hash([sources, asdict(preprocessing)])
-    stamp = _hash([_code_version(), [f"{record.id}\0{record.label}\0{record.stamp}" for record in records]])
+    stamp = _hash([_code_version(), [(r.id, r.label, r.sample, r.stamp) for r in records]])
     try:
         root.mkdir(parents=True, exist_ok=True)
         with _lock(entry):
@@ -84,7 +84,8 @@ def _build(
             square, sizes[count] = preprocessing.apply(picture)
             pixels.write(square.data)
             fingerprints[count] = fingerprint(picture)
-            digest.update(json.dumps([record.id, record.label, picture.shape]).encode() + picture.tobytes())
+            facts = [record.id, record.label, picture.shape, *([record.sample] if record.sample else [])]
+            digest.update(json.dumps(facts).encode() + picture.tobytes())
             count += 1
         if count == 0:
             reasons = [f"{id_} ({reason})" for id_, reason in skipped.items()]

@@ -2,16 +2,17 @@
 
 import os
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ndsb.datasets.cache import open_cached
+from ndsb.datasets.listing import read_records
 from ndsb.datasets.preprocessing import Preprocessing
-from ndsb.datasets.records import read_records
+from ndsb.datasets.records import Record
 from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 
@@ -45,8 +46,10 @@ class Dataset:
     groups: NDArray[np.int64]  # copy_groups(fingerprints)
     skipped: list[tuple[str, str]]  # The id and reason of each unreadable image.
     notes: list[str]
-    digest: str  # Of the ids, labels and original pixels.
+    digest: str  # Of the ids, labels, samples and original pixels.
     _pixel_file: PixelFile
+    samples: list[str | None] = field(default_factory=list)  # Each image's, or None where it is not known.
+    category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -65,17 +68,27 @@ class Dataset:
 
 
 def load_dataset(
-    paths: Sequence[Path], preprocessing: Preprocessing, progress: bool = True, labelled: bool = True
+    paths: Sequence[Path],
+    preprocessing: Preprocessing,
+    progress: bool = True,
+    labelled: bool = True,
+    merges: Mapping[str, str] | None = None,
 ) -> Dataset:
-    """Read class folders or zips of them, through the cache. If not `labelled`, there are no `classes`."""
+    """Read any inputs through the cache. If not `labelled`, there are no `classes`.
+
+    `merges` gives the class of each label that is to be renamed, or "" to drop it.
+    """
     notes: list[str] = []
     records = read_records(paths, labelled, note=notes.append)
+    if merges:
+        records = _merged(records, merges, notes)
+    category_ids = _category_ids(records, notes)
     index, descriptor = open_cached(paths, records, preprocessing, progress)
     readable = [record for record in records if record.id not in index.skipped]
     ids = [record.id for record in readable]
     names, labels = np.unique([str(record.label) for record in readable], return_inverse=True)
     classes = names.tolist()
-    if unreadable := {str(record.label) for record in records} - set(classes):
+    if unreadable := {record.label for record in records if record.label} - set(classes):
         notes.append(f"Classes left out for having no readable image: {name_some(sorted(unreadable))}.")
     if single := names[np.bincount(labels) == 1].tolist():
         notes.append(f"Classes with only one image, too few to both learn and score: {name_some(single)}.")
@@ -90,7 +103,32 @@ def load_dataset(
         notes=notes + _notes_on_copies(ids, labels, index.groups),
         digest=index.digest,
         _pixel_file=PixelFile(descriptor, preprocessing.shape),
+        samples=[record.sample for record in readable],
+        category_ids={name: category_ids[name] for name in classes if name in category_ids},
     )
+
+
+def _merged(records: list[Record], merges: Mapping[str, str], notes: list[str]) -> list[Record]:
+    kept = [record._replace(label=merges.get(record.label or "", record.label)) for record in records]
+    kept = [record for record in kept if record.label != ""]
+    if not kept:
+        raise UserError("The table of classes drops every image. Give some labels a new label.")
+    if dropped := sorted({record.label for record in records if record.label and merges.get(record.label) == ""}):
+        notes.append(f"Images dropped with their classes: {len(records) - len(kept):,}, in {name_some(dropped)}.")
+    return kept
+
+
+def _category_ids(records: list[Record], notes: list[str]) -> dict[str, str]:
+    """By EcoTaxa's own names, so a renamed class never inherits the id of one of its parts."""
+    ids: dict[str, set[str]] = {}
+    for annotation in {record.annotation for record in records if record.label}:
+        if annotation and annotation.category_id:
+            ids.setdefault(annotation.category, set()).add(annotation.category_id)
+    if ambiguous := sorted(name for name, found in ids.items() if len(found) > 1):
+        notes.append(
+            f"Classes that join several EcoTaxa categories of one name, and keep no id: {name_some(ambiguous)}."
+        )
+    return {name: min(found) for name, found in ids.items() if len(found) == 1}
 
 
 def _notes_on_copies(ids: list[str], labels: np.ndarray, groups: np.ndarray) -> list[str]:

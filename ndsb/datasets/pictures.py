@@ -34,7 +34,8 @@ class UnreadableImage(UserError):
     """One image cannot be used. The message is the reason; callers name the image and go on."""
 
 
-def decode(content: bytes) -> Picture:
+def decode(content: bytes, colour: bool = True) -> Picture:
+    """Without `colour`, the result is `in_grey` of the picture, by a shorter way."""
     if not content:
         raise UnreadableImage("the file is empty")
     try:
@@ -44,7 +45,7 @@ def decode(content: bytes) -> Picture:
             if image.width * image.height > MAX_PIXELS:
                 raise UnreadableImage(TOO_MANY_PIXELS)
             ImageOps.exif_transpose(image, in_place=True)
-            return to_picture(image)
+            return to_picture(image, colour)
     except (UnreadableImage, MemoryError):
         raise
     except Image.DecompressionBombError as error:
@@ -55,12 +56,14 @@ def decode(content: bytes) -> Picture:
         raise UnreadableImage(f"the image is damaged ({error})") from error
 
 
-def to_picture(image: Image.Image) -> Picture:
+def to_picture(image: Image.Image, colour: bool = True) -> Picture:
     if image.mode == "F" or image.mode.startswith("I"):
         return _to_eight_bits(np.asarray(image))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+    if image.mode not in ("L", "RGB"):
+        image = image.convert("RGB")
+    return np.asarray(image if colour or image.mode == "L" else image.convert("L"))
 
 
 def in_grey(picture: Picture) -> Picture:

@@ -18,7 +18,7 @@ WINNERS_LIST = Path(__file__).with_name("winners_validation.txt")
 
 
 def split(dataset: Dataset, fraction: float, seed: int) -> Split:
-    """Hold out about `fraction` of each class, but never its last training image."""
+    """Hold out about `fraction` of the images, as `hold_out` does."""
     if not 0 < fraction < 1:
         raise UserError(f"The validation fraction must lie between 0 and 1, such as 0.25, not {fraction}.")
     if seed < 0:
@@ -33,15 +33,75 @@ def split(dataset: Dataset, fraction: float, seed: int) -> Split:
 
 
 def hold_out(dataset: Dataset, among: np.ndarray, fraction: float, seed: int) -> NDArray[np.intp]:
-    """About `fraction` of each class of the images `among`, which may come to none."""
+    """About `fraction` of the images `among`, which may come to none. It is never a class's last training image.
+
+    These are whole samples if samples are known and some make up that share, and else that share of each class.
+    """
+    if any(dataset.samples):
+        samples, groups, labels = _sample_numbers(dataset)[among], dataset.groups[among], dataset.labels[among]
+        # Look-alikes can chain all samples together. Then they stay behind for training, apart from their sample.
+        for units in (_joined(samples, groups), samples):
+            chosen = _whole_units(units, labels, fraction, seed)
+            chosen &= ~np.isin(groups, groups[~chosen])
+            if chosen.sum() >= fraction * len(among) / 2:
+                return among[chosen]
+    return _share_of_each_class(dataset, among, fraction, seed)
+
+
+def split_note(dataset: Dataset, training: np.ndarray, validation: np.ndarray) -> str | None:
+    """What a user should know of how the samples fell, if any are known."""
+    if not any(dataset.samples):
+        return None
+    learnt, scored = ({dataset.samples[row] for row in rows} - {None} for rows in (training, validation))
+    if shared := learnt & scored:
+        return (
+            f"Samples with images on both sides of the split: {len(shared):,} of {len(learnt | scored):,}. "
+            "Expect lower scores on new samples. A split by sample needs several that share their classes."
+        )
+    return f"Split by sample: {len(learnt):,} to train on and {len(scored):,} to validate on."
+
+
+def _sample_numbers(dataset: Dataset) -> np.ndarray:
+    """An image of no known sample is one by itself."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(dataset.samples)])
+
+
+def _joined(samples: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """One number for all samples that hold copies of each other's images."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    _, first, positions = np.unique(groups, return_index=True, return_inverse=True)
+    links = coo_array((np.ones(len(samples), bool), (samples, samples[first][positions])), (samples.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][samples]
+
+
+def _whole_units(units: np.ndarray, labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    members, in_training = _class_counts(units, labels), np.bincount(labels).tolist()
+    wanted, held_out = fraction * len(units), []
+    for unit in np.random.default_rng(seed).permutation(list(members)).tolist():
+        counts = members[unit]
+        if counts.total() <= 2 * wanted and all(count < in_training[label] for label, count in counts.items()):
+            held_out.append(unit)
+            wanted -= counts.total()
+            for label, count in counts.items():
+                in_training[label] -= count
+    return np.isin(units, held_out)
+
+
+def _class_counts(units: np.ndarray, labels: np.ndarray) -> dict[int, Counter[int]]:
+    members: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for unit, label in zip(units.tolist(), labels.tolist(), strict=True):
+        members[unit][label] += 1
+    return members
+
+
+def _share_of_each_class(dataset: Dataset, among: np.ndarray, fraction: float, seed: int) -> NDArray[np.intp]:
     rng, groups, labels = np.random.default_rng(seed), dataset.groups[among], dataset.labels[among]
     class_sizes = np.bincount(labels)
     wanted, in_training = _quotas(class_sizes, fraction, rng).tolist(), class_sizes.tolist()
-    members: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for group, label in zip(groups.tolist(), labels.tolist(), strict=True):
-        members[group][label] += 1
-
-    held_out = []
+    members, held_out = _class_counts(groups, labels), []
     for group in rng.permutation(list(members)).tolist():
         counts = members[group].items()
         # A group of copies moves whole, unless that would overshoot a quota by more than it now falls short.

@@ -1,55 +1,144 @@
-"""Folders and zips as the same thing: a sorted list of files, without the junk."""
+"""Folders and zips as the same thing: a sorted list of names such as `a/1.jpg`, without the junk."""
 
 import os
+import posixpath
+import struct
 import unicodedata
-import zipfile
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from zipfile import BadZipFile
 
-from ndsb.datasets.pictures import Picture, UnreadableImage, decode
+from ndsb.datasets.locations import File, ZipEntry, disk_file, handle_of
+from ndsb.datasets.pictures import UnreadableImage
+from ndsb.datasets.zip_directory import entries
 from ndsb.errors import UserError
 
-Parts: TypeAlias = tuple[str, ...]
-
-MAX_FILE_BYTES = 256 * 2**20
 JUNK_NAMES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+MAX_ZIP_ENTRIES = 20_000_000
+MAX_NESTING = 3  # zips around a file
+# A zip may unpack to the larger of these.
+FREE_UNPACKED_BYTES, MAX_EXPANSION = 2**30, 200
+
+_ENTRY_NUMBERS = struct.Struct("<q2QL2H")
 
 
-class File(NamedTuple):
-    parts: Parts
-    stamp: str
-    location: str | tuple[zipfile.ZipFile, zipfile.ZipInfo]
+class Tree(ABC):
+    """`title` is for messages, and `top` is the name of the folder that it is or stands for."""
 
-    def read_picture(self) -> Picture:
-        location = self.location
-        return decode(_read_file(location) if isinstance(location, str) else _read_entry(*location))
+    def __init__(self, title: str, top: str) -> None:
+        self.title, self.top = title, printable(top)
+        self.folders: set[str] = set()  # whole once `names` has been read
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(self._list(), key=lambda name: name.replace("/", "\0"))
+
+    @abstractmethod
+    def _list(self) -> list[str]: ...
+
+    @abstractmethod
+    def file(self, name: str) -> File: ...
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    def title_of(self, name: str) -> str:
+        return f"{self.title}/{name}"
 
 
-@dataclass
-class Tree:
-    files: list[File] = field(default_factory=list)
-    folders: set[Parts] = field(default_factory=set)
+class FolderTree(Tree):
+    """It is listed only if `names` is read, and a name may lead out of it."""
+
+    def __init__(self, path: Path) -> None:
+        self._root = str(path.resolve())
+        self._respelt: dict[str, str] = {}
+        super().__init__(str(path), os.path.basename(self._root))
+
+    def file(self, name: str) -> File:
+        return disk_file(self._path(name))
+
+    def has(self, name: str) -> bool:
+        return os.path.isfile(self._path(name))
+
+    def spell(self, name_on_disk: str) -> str:
+        if (name := printable(name_on_disk)) != name_on_disk:
+            self._respelt[name] = name_on_disk
+        return name
+
+    def _path(self, name: str) -> str:
+        return name if name.startswith("/") else f"{self._root}/{self._respelt.get(name, name)}"
+
+    def _list(self) -> list[str]:
+        names: list[str] = []
+        pending: list[tuple[str, frozenset[str]]] = [("", frozenset())]
+        try:
+            while pending:
+                folder, ancestors = pending.pop()
+                if (real := os.path.realpath(f"{self._root}/{folder}")) in ancestors:  # A link back up the tree.
+                    continue
+                self.folders.add(printable(folder[:-1]))
+                with os.scandir(real) as found:
+                    for entry in (entry for entry in found if not _is_junk(entry.name)):
+                        if entry.is_dir():
+                            pending.append((f"{folder}{entry.name}/", ancestors | {real}))
+                        else:
+                            names.append(self.spell(folder + entry.name))
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {error.filename or self.title}: {error.strerror}. Mend it, or move it out of the data."
+            ) from error
+        return names
 
 
-def read_tree(path: Path) -> Tree:
-    """List a folder, a zip, or a lone file."""
-    tree = Tree()
-    try:
-        if path.is_dir():
-            _add_folder(tree, str(path.resolve()), (), frozenset())
-        elif not path.exists():
-            raise UserError(f"{path} does not exist. Check the spelling and the working folder.")
-        elif is_zip(path):
-            _add_zip(tree, path)
-        else:
-            tree.files.append(_disk_file(str(path.resolve()), (printable(path.name),)))
-    except OSError as error:
-        raise UserError(
-            f"Cannot read {error.filename or path}: {error.strerror}. Mend it, or move it out of the data."
-        ) from error
-    tree.files.sort(key=lambda file: file.parts)
-    return tree
+class ZipTree(Tree):
+    """No name leads out of it, and nothing is ever unpacked under an entry's name."""
+
+    def __init__(self, archive: File, title: str) -> None:
+        super().__init__(title, Path(title).stem)
+        self._archive = archive
+        self._numbers: dict[str, bytes] = {}
+        if _zips_around(archive) >= MAX_NESTING:
+            raise UserError(f"{title} passes the limit of {MAX_NESTING} zips inside each other. Unpack the outer one.")
+        try:
+            self._read_directory()
+        except (BadZipFile, struct.error, UnicodeDecodeError, UnreadableImage) as error:
+            raise UserError(f"{title} is damaged or is not a zip ({error}). Download or copy it again.") from error
+
+    def file(self, name: str) -> File:
+        return File(ZipEntry(self._archive, *_ENTRY_NUMBERS.unpack(self._numbers[name])), self._archive.stamp)
+
+    def has(self, name: str) -> bool:
+        return name in self._numbers
+
+    def _list(self) -> list[str]:
+        return list(self._numbers)
+
+    def _read_directory(self) -> None:
+        handle, location = handle_of(self._archive), self._archive.location
+        packed_size = handle.size if isinstance(location, str) else location.packed_size
+        room = max(FREE_UNPACKED_BYTES, MAX_EXPANSION * packed_size)
+        for count, (written, numbers) in enumerate(entries(handle), 1):
+            room -= numbers[2]
+            if room < 0 or count > MAX_ZIP_ENTRIES:
+                raise UserError(
+                    f"{self.title} passes the limit of {MAX_ZIP_ENTRIES:,} files, or of {MAX_EXPANSION} times its own "
+                    "size once unpacked. If you trust it, unpack it and name the folder."
+                )
+            self._add(printable(written).replace("\\", "/"), numbers)
+
+    def _add(self, written: str, numbers: tuple[int, ...]) -> None:
+        parts = [part for part in written.split("/") if part not in ("", ".", "..")]
+        is_folder = written.endswith("/")
+        above = parts if is_folder else parts[:-1]
+        if "/".join(above) not in self.folders:
+            if any(map(_is_junk, above)):
+                return
+            self.folders.update("/".join(above[:depth]) for depth in range(len(above) + 1))
+        if parts and not is_folder and not _is_junk(parts[-1]):
+            if (name := "/".join(parts)) in self._numbers:
+                raise UserError(f"Several files in {self.title} have the same id: {name}. Rename or remove them.")
+            self._numbers[name] = _ENTRY_NUMBERS.pack(*numbers)
 
 
 def is_zip(path: Path) -> bool:
@@ -58,80 +147,17 @@ def is_zip(path: Path) -> bool:
 
 def printable(name: str) -> str:
     """One spelling of a name on every system: macOS splits accents off, and Linux allows any bytes."""
-    return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
+    return name if name.isascii() else unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
+
+
+def beside(table: str, written: str) -> str:
+    """The name of a path that is written in `table`."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(table), written.replace("\\", "/")))
 
 
 def _is_junk(name: str) -> bool:
     return name.startswith((".", "~$")) or name.endswith(".lock") or name.lower() in JUNK_NAMES
 
 
-def _add_folder(tree: Tree, folder: str, parts: Parts, ancestors: frozenset[str]) -> None:
-    real_folder = os.path.realpath(folder)
-    if real_folder in ancestors:  # A link back up the tree.
-        return
-    tree.folders.add(parts)
-    for entry in list(os.scandir(folder)):
-        if _is_junk(entry.name):
-            continue
-        below = (*parts, printable(entry.name))
-        if entry.is_dir():
-            _add_folder(tree, entry.path, below, ancestors | {real_folder})
-        else:
-            tree.files.append(_disk_file(entry.path, below))
-
-
-def _disk_file(path: str, parts: Parts) -> File:
-    return File(parts, _stamp(path), path)
-
-
-def _stamp(path: str | Path) -> str:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return "unreadable"  # Reading it will give the reason.
-    # ctime also moves when a copy keeps the old mtime, and when permissions are mended.
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _read_file(path: str) -> bytes:
-    try:
-        size = os.path.getsize(path)
-        _check_size(size)
-        return Path(path).read_bytes() if size else b""  # A pipe has no size, and reading it would block.
-    except OSError as error:
-        raise UnreadableImage(f"the file cannot be read ({error.strerror})") from error
-
-
-def _add_zip(tree: Tree, path: Path) -> None:
-    try:
-        archive = zipfile.ZipFile(path)  # Stays open as long as one of its files is referred to.
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise UserError(f"{path} is damaged or is not a zip ({error}). Download or copy it again.") from error
-    stamp = _stamp(path)
-    for entry in archive.infolist():
-        name = printable(entry.filename).replace("\\", "/")
-        parts = tuple([part for part in name.split("/") if part not in ("", ".", "..")])
-        is_folder = name.endswith("/")
-        folder = parts if is_folder else parts[:-1]
-        if folder not in tree.folders:
-            if any(map(_is_junk, folder)):
-                continue
-            tree.folders.update(folder[:depth] for depth in range(len(folder) + 1))
-        if parts and not is_folder and not _is_junk(parts[-1]):
-            tree.files.append(File(parts, stamp, (archive, entry)))
-
-
-def _read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    _check_size(entry.file_size)
-    if entry.flag_bits & 1:
-        raise UnreadableImage("the zip needs a password; unpack it first")
-    try:
-        with archive.open(entry) as file:
-            return file.read(entry.file_size)  # With no count, a false size would not bound the memory.
-    except Exception as error:  # Each compression method has its own error type.
-        raise UnreadableImage(f"it cannot be unpacked from the zip ({error})") from error
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise UnreadableImage(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+def _zips_around(file: File) -> int:
+    return 0 if isinstance(file.location, str) else 1 + _zips_around(file.location.archive)

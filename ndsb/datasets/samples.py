@@ -1,0 +1,69 @@
+"""How much water each sample stands for, and the table in which a user says so."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ndsb.errors import UserError
+from ndsb.tables import Table, reading_table
+
+SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "bin")
+MILLILITRES_IN = {
+    "volume_ml": 1.0,
+    "volume_l": 1e3,
+    "volume_m3": 1e6,
+    "millilitres": 1.0,
+    "ml_analyzed": 1.0,
+    "volume": 1.0,
+}
+FACTOR_COLUMNS = ("subsampling", "subsampling_factor", "subsample_factor", "subsample", "factor")
+NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "-", "#n/a"}
+
+
+class Sample(NamedTuple):
+    """A concentration is a count times `subsampling`, over `millilitres`. `reason` says why those are unknown."""
+
+    millilitres: float | None = None
+    subsampling: float = 1.0
+    reason: str = "no volume is known; give one with --samples"
+
+
+def read_samples(path: Path, stated: dict[str, Sample] | None = None) -> dict[str, Sample]:
+    """The table's samples. Where a cell is empty, what the data has `stated` stands."""
+    advice = "Give it a header such as: sample,volume_ml,subsampling (or volume_l, volume_m3)."
+    samples: dict[str, Sample] = {}
+    with reading_table(path.open("rb"), str(path), _is_header, advice) as table:
+        unit = _volume_column(table)
+        for name, volume, factor in table.rows(table.column(SAMPLE_COLUMNS), unit, table.column(FACTOR_COLUMNS)):
+            if not name:
+                raise table.mistake("it names no sample. Fill that in, or remove the row")
+            sample = (stated or {}).get(name, Sample())
+            if unit and volume.lower() not in NO_VALUE:
+                sample = Sample(_volume(table, volume) * MILLILITRES_IN[unit], sample.subsampling, "")
+            if factor.lower() not in NO_VALUE:
+                sample = sample._replace(subsampling=_factor(table, factor))
+            if samples.setdefault(name, sample) != sample:
+                raise table.mistake(f"{name} has other values further up. Keep one row for each sample")
+    return samples
+
+
+def _is_header(columns: list[str]) -> bool:
+    return bool({*columns} & {*SAMPLE_COLUMNS} and {*columns} & {*MILLILITRES_IN, *FACTOR_COLUMNS})
+
+
+def _volume_column(table: Table) -> str | None:
+    found = table.column(MILLILITRES_IN)
+    if not found and (odd := [name for name in table.columns if "vol" in name]):
+        raise UserError(f"{table.name} has a column {odd[0]}. Name it volume_ml, volume_l or volume_m3, by its unit.")
+    return found
+
+
+def _volume(table: Table, cell: str) -> float:
+    if (volume := table.number(cell)) <= 0:
+        raise table.mistake(f"a volume of {cell} is impossible. Leave the cell empty if it is unknown")
+    return volume
+
+
+def _factor(table: Table, cell: str) -> float:
+    if (factor := table.number(cell)) < 1:
+        raise table.mistake(f"the subsampling factor {cell} is below 1. If an eighth was imaged, write 8")
+    return factor
