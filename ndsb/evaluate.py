@@ -12,7 +12,7 @@ from ndsb.model_options import add_model_options
 def make_parser() -> argparse.ArgumentParser:
     parser = cli.parser(
         "evaluate",
-        "Score a trained model on labelled images. Images that it learnt from are left out.",
+        "Score a trained model on labelled images. Images that it learnt from or was calibrated on are left out.",
         [
             "python -m ndsb.evaluate labelled/ --model runs/001 --out scores",
             "python -m ndsb.evaluate train.zip --validation-list winners --model runs/001 --out scores",
@@ -26,7 +26,7 @@ def make_parser() -> argparse.ArgumentParser:
         required=True,
         type=Path,
         metavar="DIR",
-        help="the folder for validation.csv and metrics.json",
+        help="the folder for validation.csv, metrics.json and report.html",
     )
     add("--validation-list", metavar="FILE", help="score only these image ids, one a line, or `winners`")
     add_model_options(parser)
@@ -53,22 +53,13 @@ def _evaluate(options: argparse.Namespace) -> int:
 
 
 def _summary(metrics: dict[str, Any], folder: Path) -> str:
-    from ndsb.datasets.wording import name_some
+    from ndsb.reports import REPORT, caveats
 
-    lines = [
+    score = (
         f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "
         f"on {metrics['n_validation']:,} images."
-    ]
-    if metrics["n_learnt"]:
-        lines.append(f"Images left out because a model learnt from them: {metrics['n_learnt']:,}.")
-    if unknown := metrics["unknown_classes"]:
-        lines.append(
-            f"Images left out because the model does not know their class: {sum(unknown.values()):,}, "
-            f"in {name_some(list(unknown))}."
-        )
-    if metrics["skipped"]:
-        lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")
-    return "\n".join([*lines, f"The scores are in {folder}."])
+    )
+    return "\n".join([score, *caveats(metrics), f"The scores are in {folder}. Open {folder / REPORT} to see them."])
 
 
 if __name__ == "__main__":

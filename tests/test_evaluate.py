@@ -7,6 +7,7 @@ from PIL import Image
 from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
 
 from ndsb import predict
+from ndsb.calibration import Calibration
 from ndsb.datasets import Preprocessing, fingerprint
 from ndsb.evaluate import main
 
@@ -117,3 +118,35 @@ def test_a_runs_own_scores_are_not_overwritten(tiny, evaluate, tmp_path, capsys)
     assert evaluate(tiny.data, out=run) == 2
     assert "holds a run" in capsys.readouterr().err
     assert metrics_in(run) == tiny.metrics
+
+
+def test_the_report_is_the_same_each_time_and_names_no_place(tiny, evaluate, tmp_path, out):
+    assert evaluate(tiny.data) == evaluate(tiny.data, out=tmp_path / "again") == 0
+    page = (out / "report.html").read_text("utf-8")
+    assert page == (tmp_path / "again" / "report.html").read_text("utf-8")
+    assert f"<dd>{tiny.metrics['log_loss']:.3f}</dd>" in page and "a model learnt from them: 27." in page
+    assert all(name in page for name in CLASSES) and str(tmp_path.parent) not in page
+
+
+def calibrated_on(tiny, images, share, path):
+    fingerprints = np.array([fingerprint(np.asarray(Image.open(tiny.data / image))) for image in images])
+    even = np.full((len(images), 3), 1 / 3)
+    calibration = Calibration(np.zeros(len(images), int), even, fingerprints, even[0], even[0])
+    return variant(tiny, path, calibration=calibration, training=tiny.model.training | {"calibration": share})
+
+
+@pytest.mark.parametrize(
+    ("share", "counts", "said"),
+    [(0.1, [7, 2, 0], "was calibrated on them: 2."), (0, [9, 0, 2], "were chosen, which flatters it: 2.")],
+)
+def test_calibration_images_are_left_out_unless_they_are_the_runs_validation(
+    tiny, evaluate, held_out, tmp_path, out, capsys, share, counts, said
+):
+    assert evaluate(tiny.data, models=[tiny.run, calibrated_on(tiny, held_out[:2], share, tmp_path / "m.h5")]) == 0
+    assert [metrics_in(out)[key] for key in ("n_validation", "n_calibrated", "n_chosen_on")] == counts
+    assert said in capsys.readouterr().out
+
+
+def test_only_learnt_and_calibration_images_leave_nothing_to_score(tiny, evaluate, held_out, tmp_path, capsys):
+    assert evaluate(tiny.data, models=[calibrated_on(tiny, held_out, 0.1, tmp_path / "m.h5")]) == 2
+    assert "learnt from 27 of these 36 and was calibrated on 9." in capsys.readouterr().err

@@ -25,7 +25,7 @@ LEAST_PROBABILITY = 1e-8
 class Estimate(NamedTuple):
     """For each class, a number of images and its interval."""
 
-    count: np.ndarray
+    value: np.ndarray
     low: np.ndarray
     high: np.ndarray
 

@@ -76,9 +76,9 @@ def _counts(estimate: Estimate) -> Iterator[tuple[str, ...]]:
 
 def _concentrations(estimate: Estimate, sample: SampleAnswers) -> list[tuple[str, ...]]:
     if not sample.millilitres:
-        return [_BLANKS] * len(estimate.count)
+        return [_BLANKS] * len(estimate.value)
     # From the count as it is shown, so that a reader can do the division again.
-    table = np.transpose(in_the_water(estimate._replace(count=estimate.count.round(1)))).round(3)
+    table = np.column_stack(in_the_water(estimate._replace(value=estimate.value.round(1)))).round(3)
     return [tuple(map("{:.6g}".format, row)) for row in (table * sample.subsampling / sample.millilitres).tolist()]
 
 

@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset
+from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset, matches
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
 from ndsb.progress import say
+from ndsb.reports import Tally, write_report
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.folder import METRICS, VALIDATION
 
@@ -22,7 +23,7 @@ UNKNOWN = -1
 def write_evaluation(
     folder: Path, data: Sequence[Path], validation_list: str | None, ensemble: Ensemble
 ) -> dict[str, Any]:
-    """Write validation.csv and metrics.json, and return the metrics."""
+    """Write validation.csv, metrics.json and report.html, and return the metrics."""
     datasets = _load(data, ensemble)
     dataset = datasets[ensemble.preprocessings[0]]
     asked = np.arange(len(dataset)) if validation_list is None else listed_images(dataset, validation_list)
@@ -36,18 +37,26 @@ def write_evaluation(
             f"The model knows none of these classes: {name_some(list(unknown))}. "
             f"Give the class folders the model's names: {name_some(ensemble.classes)}."
         )
-    scored = known[~ensemble.has_learnt(dataset.fingerprints[known])]
+    unlearnt = known[~ensemble.has_learnt(dataset.fingerprints[known])]
+    scored = unlearnt[~_calibrated_on(ensemble, dataset.fingerprints[unlearnt], held_apart=True)]
     if len(scored) == 0:
-        others = f", and the rest are in classes that it does not know: {name_some(list(unknown))}"
+        calibrated = f" and was calibrated on {len(unlearnt):,}" if len(unlearnt) else ""
+        others = f", and the rest are in classes that it does not know: {name_some(list(unknown))}" if unknown else ""
         raise UserError(
-            f"No image is left to score: a model learnt from {len(known):,} of these {len(asked):,}"
-            f"{others if unknown else ''}. Name images that no model was trained on."
+            f"No image is left to score: a model learnt from {len(known) - len(unlearnt):,} of these {len(asked):,}"
+            f"{calibrated}{others}. Name images that no model was trained on."
         )
 
     folder.mkdir(parents=True, exist_ok=True)
-    # The members take the place of the views.
-    batches = ((batch, answers.each) for batch, answers in ensemble.batches(datasets, scored))
-    scores = write_validation(folder / VALIDATION, relabelled, batches)
+    tally = Tally(relabelled, ensemble.thresholds)
+
+    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for batch, answers in ensemble.batches(datasets, scored):
+            tally.add(batch, answers.probabilities, answers.novelty)
+            # The members take the place of the views.
+            yield batch, answers.each
+
+    scores = write_validation(folder / VALIDATION, relabelled, batches())
     metrics = {
         "log_loss": scores["log_loss"],
         "accuracy": scores["accuracy"],
@@ -55,13 +64,26 @@ def write_evaluation(
         "views": [member.views for member in ensemble.members],
         "n_validation": len(scored),
         "n_classes": len(ensemble.classes),
-        "n_learnt": len(known) - len(scored),
+        "n_learnt": len(known) - len(unlearnt),
+        "n_calibrated": len(unlearnt) - len(scored),
+        "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
+        "n_novel": tally.n_novel,
         "unknown_classes": dict(unknown),
         "skipped": len(dataset.skipped),
         "skipped_images": dict(dataset.skipped),
     }
     write_metrics(folder / METRICS, metrics)
+    write_report(folder, tally, metrics, ensemble.members[0].model, ensemble.members[0].network)
     return metrics
+
+
+def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: bool) -> np.ndarray:
+    """Most recipes hold images apart to calibrate on. The posts' two choose on their validation images instead."""
+    found = np.zeros(len(fingerprints), bool)
+    for model in (member.model for member in ensemble.members):
+        if model.calibration and bool(model.training.get("calibration")) == held_apart:
+            found |= matches(fingerprints, model.calibration.fingerprints)
+    return found
 
 
 def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Dataset]:
