@@ -9,7 +9,7 @@ from ndsb import __version__, cli, extras
 from ndsb.__main__ import COMMANDS, main
 from ndsb.errors import UserError
 
-HEAVY = {"h5py", "jax", "matplotlib", "numba", "numpy", "PIL", "pytensor", "scipy", "sklearn"}
+HEAVY = {"h5py", "jax", "matplotlib", "numba", "numpy", "onnx", "PIL", "pytensor", "scipy", "sklearn"}
 
 
 def run_raising(error):
