@@ -1,11 +1,18 @@
 """`python -m ndsb.predict`"""
 
 import argparse
+import shlex
 import sys
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ndsb import cli
+from ndsb.errors import UserError
 from ndsb.model_options import add_model_options
+
+if TYPE_CHECKING:
+    from ndsb.outputs.predictions import Summary
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -14,20 +21,32 @@ def make_parser() -> argparse.ArgumentParser:
         "Label images with a trained model. If it is stopped, the same command goes on from there.",
         [
             "python -m ndsb.predict cruise/ --model runs/001 --out labels.csv",
-            "python -m ndsb.predict test.zip --model runs/001 --format kaggle --out submission.csv",
-            "python -m ndsb.predict cruise/ --model runs/001 --model runs/002 --views 8 --out labels.csv",
+            "python -m ndsb.predict cruise/ --model runs/001 --out labels.csv --counts counts.csv --samples hauls.csv",
+            "python -m ndsb.predict bins/ --model runs/001 --format ifcb --out classified/",
+            "python -m ndsb.predict export.zip --model runs/001 --format ecotaxa --out ecotaxa_predicted.tsv",
+            "python -m ndsb.predict test.zip --model runs/001 --model runs/002 --format kaggle --out submission.csv",
         ],
     )
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="a folder of images, a zip of them, or an image")
-    add("--out", required=True, type=Path, metavar="PATH", help="the CSV file to write")
+    add(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="a folder or zip of images or IFCB bins, an EcoTaxa archive, a CSV table of paths, a bin or an image",
+    )
+    add("--out", required=True, type=Path, metavar="PATH", help="the table to write; for ifcb, the folder")
     add(
         "--format",
-        choices=["labels", "kaggle"],
+        choices=["labels", "kaggle", "ifcb", "ecotaxa"],
         default="labels",
-        help="labels (the default): the likeliest class; kaggle: a probability for each class",
+        help="labels (the default): a class or `unclassified`; kaggle: a probability for each class; "
+        "ifcb: a <bin>_class.h5 for each bin; ecotaxa: a table to import",
     )
+    add("--counts", type=Path, metavar="FILE", help="also write each sample's counts and concentrations")
+    add("--samples", type=Path, metavar="FILE", help="for --counts: a table of sample, volume_ml and subsampling")
     add_model_options(parser)
+    add("--scheduler", metavar="ADDRESS", help="spread the images over the workers of this Dask scheduler")
     return parser
 
 
@@ -39,16 +58,58 @@ def main(argv: list[str] | None = None) -> int:
 
 def _predict(options: argparse.Namespace) -> int:
     from ndsb.ensemble import load_ensemble
-    from ndsb.outputs.places import check_table_place
-    from ndsb.outputs.predictions import write_predictions
+    from ndsb.outputs.predictions import Job, write_predictions
 
-    check_table_place(options.out, [*options.inputs, *options.model, *options.recipe])
+    _check_places(options)
+    job = Job(options.inputs, options.out, options.format, options.counts, options.samples)
     ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
-    labelled, skipped = write_predictions(options.out, options.format, options.inputs, ensemble)
-    print(f"Images labelled: {labelled:,}. They are in {options.out}.")
-    if skipped:
-        print(f"Unreadable files skipped: {skipped:,}. They have no row.")
-    return 1 if skipped else 0
+    if options.scheduler:
+        from ndsb.cluster import answer_on_cluster
+
+        summary = write_predictions(job, ensemble, partial(answer_on_cluster, options.scheduler))
+    else:
+        summary = write_predictions(job, ensemble)
+    _report(summary, options)
+    return 1 if summary.skipped else 0
+
+
+def _check_places(options: argparse.Namespace) -> None:
+    from ndsb.outputs.formats import FORMATS
+    from ndsb.outputs.places import check_folder_place, check_table_place
+
+    if options.samples and not options.counts:
+        raise UserError("--samples gives the volumes for --counts. Add --counts FILE, or leave it out.")
+    sources = [*options.inputs, *options.model, *options.recipe, *filter(None, [options.samples])]
+    if FORMATS[options.format].is_folder:
+        check_folder_place(options.out)
+    else:
+        check_table_place(options.out, sources)
+    if options.counts:
+        check_table_place(options.counts, sources, "--counts")
+        if options.counts.resolve() == options.out.resolve():
+            raise UserError("--out and --counts name the same file. Give each its own.")
+
+
+def _report(summary: "Summary", options: argparse.Namespace) -> None:
+    from ndsb.datasets.wording import name_some
+
+    print(f"Images labelled: {summary.answered:,}. They are in {options.out}.")
+    if summary.unclassified and options.format != "kaggle":
+        print(f"Unclassified: {summary.unclassified:,}, which are doubtful or unlike anything that the model learnt.")
+    if options.counts:
+        print(f"The counts are in {options.counts}.")
+    if summary.skipped:
+        print(f"Unreadable files skipped: {summary.skipped:,}. They have no row.")
+    if options.format == "ecotaxa" and not options.out.match("ecotaxa*.tsv"):
+        print(f"EcoTaxa imports only tables named ecotaxa*.tsv. Rename it, as ecotaxa_{options.out.stem}.tsv.")
+    if summary.unsuited:
+        shares = [f"{share:.0%} of {path}" for path, share in summary.unsuited.items()]
+        print(
+            f"These images do not suit the model: {name_some(shares)} is unlike anything that it learnt, so do not "
+            "trust their labels or counts. Label a few hundred of them, and fine-tune it:\n"
+            f"    ndsb train LABELLED --recipe fast --init {shlex.quote(str(options.model[0]))} --minutes 5",
+            file=sys.stderr,
+        )
 
 
 if __name__ == "__main__":

@@ -118,11 +118,16 @@ class Table:
 
 @contextmanager
 def reading_table(
-    stream: IO[bytes], name: str, is_header: Callable[[list[str]], bool], advice: str, encoding: str = "utf-8-sig"
+    stream: IO[bytes],
+    name: str,
+    is_header: Callable[[list[str]], bool],
+    advice: str,
+    encoding: str = "utf-8-sig",
+    errors: str = "strict",
 ) -> Iterator[Table]:
     """Closes `stream`. Column names come in lower case, with `_` between words; `advice` says which are needed."""
     try:
-        with io.TextIOWrapper(stream, encoding, newline="") as text:
+        with io.TextIOWrapper(stream, encoding, errors, newline="") as text:
             yield Table(text, name, is_header, advice)
     except UnicodeDecodeError as error:
         raise UserError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from error

@@ -65,7 +65,7 @@ def assert_holds(dataset, folder, settings=SETTINGS):
     pictures = [np.asarray(Image.open(folder / id_)) for id_ in dataset.ids]
     assert dataset.sizes.tolist() == [list(picture.shape) for picture in pictures]
     assert [dataset.classes[label] for label in dataset.labels] == [i.split("/")[0] for i in dataset.ids]
-    np.testing.assert_array_equal(dataset.pixels(range(len(dataset))), list(map(settings.apply, pictures)))
+    np.testing.assert_array_equal(dataset.pixels(range(len(dataset))), [settings.apply(p).pixels for p in pictures])
 
 
 def test_a_second_load_is_the_same_and_reads_no_image(data, builds):
@@ -78,7 +78,7 @@ def test_pixels_come_in_the_order_asked_for(data):
     dataset = load(data)
     order = np.array([5, 0, 5, 2, -1])
     np.testing.assert_array_equal(dataset.pixels(order), dataset.pixels(range(6))[order])
-    assert dataset.pixels([]).shape == (0, 32, 32)
+    assert dataset.pixels([]).shape == (0, 1, 32, 32)
     with pytest.raises(IndexError):
         dataset.pixels([6])
 
@@ -114,7 +114,7 @@ def test_changed_data_replaces_all_its_stale_entries(data, cache_folder, change)
 def test_a_change_that_keeps_size_and_mtime_is_noticed(data):
     file = data / "arrow_worm/flat.bmp"
     for level in 0, 255:
-        Image.new("L", (4, 4), level).save(file)
+        Image.fromarray(np.pad(np.full((30, 30), level, np.uint8), 1, constant_values=255)).save(file)
         os.utime(file, (0, 0))
         assert load(data).pixels([3]).max() == 255 - level
 

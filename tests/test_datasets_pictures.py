@@ -8,10 +8,12 @@ import pytest
 from PIL import ExifTags, Image
 
 from ndsb.datasets import Preprocessing, UnreadableImage
-from ndsb.datasets.pictures import decode
+from ndsb.datasets.pictures import decode, in_grey, is_colourful, to_picture
+from ndsb.datasets.plain_jpeg import plain_jpeg
 from ndsb.errors import UserError
 
 PLAIN = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
+COLOURED = np.dstack([PLAIN, PLAIN[::-1], 255 - PLAIN])
 
 
 def encode(image, format, **options):
@@ -45,7 +47,9 @@ def with_reversed_palette():
     ids=lambda value: getattr(value, "mode", value),
 )
 def test_every_mode_gives_the_plain_8_bit_picture(image, format):
-    np.testing.assert_array_equal(decode(encode(image, format)), PLAIN, strict=True)
+    content = encode(image, format)
+    np.testing.assert_array_equal(in_grey(decode(content)), PLAIN, strict=True)
+    np.testing.assert_array_equal(decode(content, colour=False), PLAIN, strict=True)
 
 
 @pytest.mark.parametrize(("format", "tolerance"), [("PNG", 0), ("TIFF", 0), ("JPEG", 2)])
@@ -58,7 +62,7 @@ def test_exif_rotation_is_undone(format, tolerance):
 
 def test_transparent_pixels_are_white_background():
     image = Image.fromarray(np.array([[[0, 0, 0, 0], [0, 0, 0, 255]]], np.uint8))
-    assert decode(encode(image, "PNG")).tolist() == [[255, 0]]
+    assert decode(encode(image, "PNG"), colour=False).tolist() == [[255, 0]]
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "BMP"])
@@ -92,26 +96,75 @@ def test_too_many_pixels_are_refused_from_the_header(side):
         decode(bytes(content))
 
 
-@pytest.mark.parametrize("shape", [(2, 4), (50, 100)])
-def test_pad_keeps_the_aspect_centres_and_inverts(shape):
-    expected = np.zeros((8, 8), np.uint8)
-    expected[2:6] = 200
-    picture = np.full(shape, 55, np.uint8)
-    np.testing.assert_array_equal(Preprocessing(8).apply(picture), expected, strict=True)
-    np.testing.assert_array_equal(Preprocessing(8).apply(picture.T), expected.T)
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"comment": "x"}])
+def test_the_short_ways_to_a_jpegs_pixels_agree_with_pillow(mode, options):
+    content = encode(Image.fromarray(COLOURED).convert(mode), "JPEG", **options)
+    expected = to_picture(Image.open(io.BytesIO(content)))
+    assert (plain_jpeg(content) is None) == (mode == "CMYK" or "progressive" in options)
+    np.testing.assert_array_equal(decode(content), expected, strict=True)
+    np.testing.assert_array_equal(decode(content, colour=False), in_grey(expected), strict=True)
+
+
+def framed(ink, margin=1, background=255):
+    return np.pad(np.asarray(ink, np.uint8), margin, constant_values=background)
+
+
+def test_pad_keeps_the_aspect_centres_and_inverts():
+    expected, picture = np.zeros((1, 8, 8), np.uint8), framed(np.full((2, 6), 55))
+    expected[0, 3:5, 1:7] = 200
+    pixels, size = Preprocessing(8).apply(picture)
+    np.testing.assert_array_equal(pixels, expected, strict=True)
+    assert size == (4, 8)
+    np.testing.assert_array_equal(Preprocessing(8).apply(picture.T).pixels, expected.mT)
 
 
 def test_stretch_fills_the_square_bilinearly():
-    square = Preprocessing(4, "stretch").apply(np.array([[255, 55]], np.uint8))
-    assert square.tolist() == [[0, 50, 150, 200]] * 4
+    square = Preprocessing(4, "stretch").apply(np.array([[255, 55]], np.uint8)).pixels
+    assert square.tolist() == [[[0, 50, 150, 200]] * 4]
 
 
 def test_a_hairline_picture_keeps_one_row():
-    assert Preprocessing(8).apply(np.zeros((1, 500), np.uint8)).sum() == 8 * 255
+    picture = np.uint8([[255] * 300 + [0] * 200])
+    assert Preprocessing(8).apply(picture).pixels.any(axis=2).sum() == 1
+
+
+@pytest.mark.parametrize(("background", "organism"), [(255, 0), (0, 255), (160, 0), (100, 255)])
+def test_white_black_and_grey_backgrounds_give_the_same_ink(background, organism):
+    pixels = Preprocessing(6).apply(framed(np.full((2, 2), organism), 2, background)).pixels
+    np.testing.assert_array_equal(pixels[0], framed(np.full((2, 2), 255), 2, background=0))
+
+
+def test_trimming_makes_the_margin_count_for_nothing():
+    narrow, wide = (Preprocessing(16, trim=True).apply(framed(PLAIN // 2, margin)) for margin in (1, 30))
+    np.testing.assert_array_equal(narrow.pixels, wide.pixels)
+    assert narrow.size == wide.size == (28, 38)
+
+
+def test_a_blank_picture_can_be_trimmed():
+    assert not Preprocessing(8, trim=True).apply(np.full((5, 5), 255, np.uint8)).pixels.any()
+
+
+@pytest.mark.parametrize(("bar", "height"), [(np.s_[-5:-3, 9:40], 40), (np.s_[-9:-3, 9:40], 71), (np.s_[-5:-3], 71)])
+def test_a_scale_bar_is_cropped_but_an_organism_in_its_place_is_not(bar, height):
+    picture = np.vstack([framed(PLAIN, 10), np.full((31, 50), 255, np.uint8)])
+    picture[bar] = 0
+    assert Preprocessing(8).apply(picture).size == (height, 50)
+
+
+def test_colour_keeps_the_channels_apart_and_takes_grey_pictures_too():
+    picture, way = np.zeros((3, 3, 3), np.uint8), Preprocessing(3, colour=True)
+    picture[1, 1] = 200, 100, 0
+    assert way.apply(picture).pixels[:, 1, 1].tolist() == [200, 100, 0]
+    assert way.apply(picture[..., 0]).pixels[:, 1, 1].tolist() == [200] * 3
+
+
+def test_a_grey_picture_saved_as_rgb_is_not_colourful():
+    assert (is_colourful(np.dstack([PLAIN] * 3)), is_colourful(COLOURED)) == (False, True)
 
 
 def test_preprocessing_is_stored_as_plain_settings():
-    assert asdict(Preprocessing(8)) == {"side": 8, "fit": "pad"}
+    assert asdict(Preprocessing(8)) == {"side": 8, "fit": "pad", "trim": False, "colour": False}
 
 
 @pytest.mark.parametrize("settings", [(0,), (8.0,), (True,), (10**6,), (8, "crop")])
@@ -122,5 +175,5 @@ def test_bad_settings_are_refused(settings):
 
 @pytest.mark.parametrize("picture", [PLAIN / 255, PLAIN[None], PLAIN[:0]])
 def test_an_array_that_is_not_a_picture_is_refused(picture):
-    with pytest.raises(UserError, match="grey uint8 array"):
+    with pytest.raises(UserError, match="must be a uint8 array"):
         Preprocessing(8).apply(picture)

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import os
 import shutil
@@ -7,8 +8,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from ndsb.datasets import UnreadableImage, read_records
-from ndsb.datasets.trees import MAX_FILE_BYTES
+from ndsb.datasets import UnreadableImage, read_records, trees
+from ndsb.datasets.locations import MAX_FILE_BYTES
 from ndsb.errors import UserError
 
 
@@ -168,8 +169,8 @@ def test_a_missing_path_is_named(tmp_path):
 
 
 def test_an_input_without_images_says_what_it_holds(make):
-    with pytest.raises(UserError, match=r"holds no images, only train\.zip"):
-        read(make("train.zip"))
+    with pytest.raises(UserError, match=r"holds no images, only train\.tar"):
+        read(make("train.tar"))
 
 
 def test_labelled_data_needs_class_folders(make):
@@ -210,3 +211,73 @@ def test_an_oversized_file_or_entry_is_refused_unread(tmp_path):
     for record in records:
         with pytest.raises(UnreadableImage, match="limit of 256 MiB"):
             record.read()
+
+
+def test_folders_of_one_name_in_two_inputs_are_two_samples(tmp_path):
+    inputs = [write_folder(tmp_path / year, [f"s/{year}.jpg"]) for year in ("2019", "2020")]
+    assert [record.sample for record in read(*inputs, labelled=False)[0]] == ["2019/s", "2020/s"]
+
+
+def test_a_png_that_is_named_after_a_bin_is_in_that_sample(make):
+    [record], _ = read(make("a/D20220522T003051_IFCB134_00003.png"))
+    assert (record.label, record.sample) == ("a", "D20220522T003051_IFCB134")
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("form", ["plain", "zip64", "behind other bytes"])
+def test_every_kind_of_zip_is_read(tmp_path, monkeypatch, method, form):
+    if form == "zip64":
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    content = zipped({"b/é.png": png(2), "a/1.png": png(1)}, method)
+    (tmp_path / "data.zip").write_bytes(b"stub" * (form == "behind other bytes") + content)
+    assert [(r.id, r.read()[0, 0]) for r in read(tmp_path / "data.zip")[0]] == [("a/1.png", 1), ("b/é.png", 2)]
+
+
+def test_no_entry_leads_out_of_its_zip(tmp_path):
+    (tmp_path / "data.zip").write_bytes(zipped({"../../a/1.png": png(1), "/b/2.png": png(2)}))
+    assert ids(read(tmp_path / "data.zip")[0]) == ["a/1.png", "b/2.png"]
+    assert [path.name for path in tmp_path.iterdir()] == ["data.zip"]
+
+
+def test_zips_inside_zips_are_read_up_to_the_limit(tmp_path):
+    content = zipped({"a/1.png": png(7)})
+    for _ in range(trees.MAX_NESTING - 1):
+        content = zipped({"inner.zip": content})
+    (tmp_path / "deep.zip").write_bytes(content)
+    assert [(r.id, r.read()[0, 0]) for r in read(tmp_path / "deep.zip")[0]] == [("a/1.png", 7)]
+    (tmp_path / "deeper.zip").write_bytes(zipped({"inner.zip": content}))
+    with pytest.raises(UserError, match="limit of 3 zips inside each other"):
+        read(tmp_path / "deeper.zip")
+
+
+def test_a_zip_that_would_unpack_to_far_more_than_its_size_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        for number in range(5):
+            archive.writestr(f"a/{number}.png", png(1))
+            archive.getinfo(f"a/{number}.png").file_size = MAX_FILE_BYTES
+    with pytest.raises(UserError, match="200 times its own size"):
+        read(tmp_path / "data.zip")
+
+
+def test_a_zip_of_too_many_files_is_refused(small_zip, monkeypatch):
+    monkeypatch.setattr(trees, "MAX_ZIP_ENTRIES", 1)
+    with pytest.raises(UserError, match="limit of 1 files"):
+        read(small_zip)
+
+
+def test_a_zip_with_any_byte_changed_is_read_rightly_or_refused(small_zip):
+    whole, levels = small_zip.read_bytes(), set()
+    for place in range(len(whole)):
+        damaged = small_zip.with_name(f"{place}.zip")
+        damaged.write_bytes(whole[:place] + b"\xff" + whole[place + 1 :])
+        with contextlib.suppress(UserError):
+            levels.update(record.read()[0, 0] for record in read(damaged)[0])
+    assert levels == {1, 2}

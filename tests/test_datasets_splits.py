@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ndsb.datasets import Preprocessing, generate, load_dataset, read_records, split, split_by_list
+from ndsb.datasets import Preprocessing, generate, load_dataset, read_records, split, split_by_list, split_note
 from ndsb.errors import UserError
 
 
 class Labels(SimpleNamespace):
     """What a split needs of a Dataset, without the images."""
 
-    def __init__(self, labels, groups=None, ids=None):
+    def __init__(self, labels, groups=None, ids=None, samples=()):
         groups = range(len(labels)) if groups is None else groups
         ids = ids or [f"{label}/{row}.png" for row, label in enumerate(labels)]
         super().__init__(labels=np.array(labels), groups=np.array(groups), ids=ids, skipped=[("0/bad.png", "")])
+        self.samples = list(samples)
 
     def __len__(self):
         return len(self.ids)
@@ -44,6 +45,32 @@ def test_copies_stay_together_and_every_class_keeps_a_training_image(seed):
     training, validation = split(dataset, rng.uniform(0.3, 0.99), seed)
     assert not set(dataset.groups[training]) & set(dataset.groups[validation])
     assert set(dataset.labels[training]) == set(dataset.labels)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_samples_and_their_copies_stay_on_one_side(seed):
+    rng, groups = np.random.default_rng(seed), np.arange(400)
+    groups[[50, 399]] = 0, 100
+    dataset = Labels([*rng.integers(0, 9, 399), 9], groups, samples=[f"s{row // 20}" for row in range(400)])
+    training, validation = split(dataset, 0.25, seed)
+    assert not {*training // 20} & {*validation // 20} and not {*groups[training]} & {*groups[validation]}
+    assert len(validation) in (100, 120) and len(set(dataset.labels[training])) == 10
+    assert split_note(dataset, training, validation).startswith("Split by sample")
+
+
+def test_a_picture_that_is_in_every_sample_stays_behind_for_training():
+    groups = np.where(np.arange(200) % 25, np.arange(200), 0)
+    dataset = Labels([0, 1] * 100, groups, samples=[f"s{row // 25}" for row in range(200)])
+    validation = split(dataset, 0.25, seed=0)[1]
+    assert (len(validation), len({*validation // 25})) == (48, 2) and 0 not in groups[validation]
+
+
+@pytest.mark.parametrize("samples", [["one"] * 40, ["of class 0", "of class 1"] * 20])
+def test_with_too_few_samples_each_class_gives_its_share_and_the_user_is_told(samples):
+    dataset = Labels([0, 1] * 20, samples=samples)
+    training, validation = split(dataset, 0.25, seed=0)
+    assert validation.tolist() == split(Labels([0, 1] * 20), 0.25, seed=0)[1].tolist()
+    assert "both sides" in split_note(dataset, training, validation)
 
 
 def test_a_picture_saved_again_into_another_class_stays_with_its_original(tmp_path):

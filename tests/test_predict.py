@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,10 @@ from PIL import Image
 from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
 
 from ndsb import augment, inference
-from ndsb.datasets import Preprocessing
+from ndsb.datasets import Preprocessing, listing
 from ndsb.ensemble import Ensemble
 from ndsb.inference import Predictor, makes_quarter_turns, view_transforms
-from ndsb.outputs import formats, resumable
+from ndsb.outputs import answering, formats, resumable
 from ndsb.outputs.kaggle_classes import KAGGLE_CLASSES
 from ndsb.predict import main
 from ndsb.recipes.network import Network
@@ -27,19 +28,18 @@ pathlib.Path(__file__).with_suffix(".ran").touch()
 def build(rng, inputs, n_classes):
     return LogisticLayer(inputs.sizes, 2, n_classes, name="out").logits
 """
-KILLED_IN_THE_THIRD_BATCH = """
+KILLED_IN_THE_THIRD_PAGE = """
 import os, signal, sys
-from ndsb import inference, predict
+from ndsb import predict
+from ndsb.datasets import listing
 from ndsb.outputs import resumable
 
-def advance(table, count):
-    if table.progress.done == 10:
-        table._file.flush()
-        os.kill(os.getpid(), signal.SIGKILL)
-    table.progress.done += count
-    table.save()
+def save(spool, save=resumable.Spool.save):
+    if spool.done == 15:
+        os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+    save(spool)
 
-inference.MOST_IN_A_BATCH, resumable.GrowingTable.advance = 5, advance
+listing.RECORDS_IN_A_PAGE, resumable.SECONDS_BETWEEN_SAVES, resumable.Spool.save = 5, 0, save
 predict.main(sys.argv[1:])
 """
 
@@ -83,20 +83,20 @@ def scores(predict, out):
 
 @pytest.fixture
 def interrupt(monkeypatch, predict):
-    """Stop a job after two batches of five."""
-    monkeypatch.setattr(inference, "MOST_IN_A_BATCH", 5)
+    """Stop a job after two pages of five."""
+    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 5)
     monkeypatch.setattr(resumable, "SECONDS_BETWEEN_SAVES", 0)
 
     def interrupt(*more, **named):
-        calls, each = itertools.count(), Ensemble.each
+        calls, answer = itertools.count(), Ensemble.answer
 
         def stopping(*arguments):
             if next(calls) == 2:
                 raise KeyboardInterrupt
-            return each(*arguments)
+            return answer(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Ensemble, "each", stopping)
+            patch.setattr(Ensemble, "answer", stopping)
             assert predict(*more, **named) == 130
 
     return interrupt
@@ -108,10 +108,10 @@ def test_an_image_gets_its_validation_probabilities_in_any_batch(tiny, scores, m
     assert_same(scores(tiny.data), probabilities(tiny.run / "validation.csv"))
 
 
-def test_labels_give_the_folder_and_the_likeliest_class_as_text(tiny, predict, scores, out):
+def test_labels_give_the_folder_and_the_likeliest_class_as_text(tiny, predict, scores, tmp_path, out):
     expected = scores(tiny.data)
     assert read_table(out)[0] == ["image", *COLUMNS]
-    assert predict(tiny.data) == 0
+    assert predict(tiny.data, models=[variant(tiny, tmp_path / "m.h5", calibration=None, statistics=None)]) == 0
     header, rows = read_table(out)
     assert header == ["image", "sample", "label", "probability"]
     assert len(rows) == 36
@@ -123,13 +123,20 @@ def test_labels_give_the_folder_and_the_likeliest_class_as_text(tiny, predict, s
 
 def test_the_competitions_classes_get_a_submissions_columns(real_data):
     header = (real_data / "ndsb" / "submission_header.csv").read_text().strip().split(",")
-    assert formats.kaggle(sorted(header[1:])).header == header
+    assert formats.kaggle_columns(sorted(header[1:])) == header[1:]
 
 
 def test_a_submissions_probabilities_move_with_their_columns(tiny, predict, tmp_path, out):
     classes, shares = sorted(KAGGLE_CLASSES), np.arange(1, 122) / (121 * 61)
     weights = {"out_W": np.zeros((6, 121), "float32"), "out_b": np.log(shares, dtype="float32")}
-    model = variant(tiny, tmp_path / "m.h5", classes=classes, weights=tiny.model.weights | weights)
+    model = variant(
+        tiny,
+        tmp_path / "m.h5",
+        classes=classes,
+        weights=tiny.model.weights | weights,
+        calibration=None,
+        temperature=1.0,
+    )
     (tmp_path / "test").mkdir()
     shutil.copy(tiny.data / "a,b" / "0000.png", tmp_path / "test" / "1.png")
     archive = shutil.make_archive(tmp_path / "test", "zip", tmp_path, "test")
@@ -171,7 +178,7 @@ def test_two_views_of_a_network_that_makes_quarter_turns_are_all_eight():
     hidden = [{"name": "h", "type": "hidden", "units": 4}, {"name": "out", "type": "logistic"}]
     plain, cyclic = Network(hidden, 4, 3), Network([{"type": "cyclic_slice"}, *hidden], 4, 3)
     assert (makes_quarter_turns(plain), makes_quarter_turns(cyclic)) == (False, True)
-    batch = np.random.default_rng(0).integers(256, size=(2, 4, 4), dtype=np.uint8), np.full((2, 2), 64)
+    batch = np.random.default_rng(0).integers(256, size=(2, 1, 4, 4), dtype=np.uint8), np.full((2, 2), 64)
     np.testing.assert_allclose(
         Predictor(cyclic, 255, views=2).views(*batch), Predictor(plain, 255, views=8).views(*batch), atol=1e-5
     )
@@ -201,7 +208,7 @@ def test_an_impossible_number_of_views_is_a_mistake(capsys, views):
 def test_a_network_built_in_python_runs_only_when_its_file_is_named(tiny, predict, scores, tmp_path, capsys):
     (recipe := tmp_path / "mine.py").write_text(SIZES_ONLY)
     weights = {"out_W": np.zeros((2, 3), "float32"), "out_b": np.log([0.2, 0.3, 0.5], dtype="float32")}
-    model = variant(tiny, tmp_path / "m.h5", layers=[], weights=weights)
+    model = variant(tiny, tmp_path / "m.h5", layers=[], weights=weights, statistics=None, temperature=1.0)
     assert predict(tiny.data, models=[model]) == 2
     assert "--recipe FILE.py" in capsys.readouterr().err
     assert predict(tiny.data, f"--recipe={recipe}") == 2
@@ -232,9 +239,9 @@ def test_with_no_readable_image_the_earlier_result_is_kept(predict, tmp_path, ou
 
 
 def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, predict, out, monkeypatch, capsys):
-    monkeypatch.setattr(inference, "MOST_IN_A_BATCH", 5)
+    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 5)
     (images / "=1+1" / "0001.png").write_bytes(b"")
-    killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_THIRD_BATCH, *arguments(images)])
+    killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_THIRD_PAGE, *arguments(images)])
     assert (killed.returncode, out.exists()) == (-signal.SIGKILL, False)
     assert predict(images) == 1
     assert "Resuming after 10 of 36 images.\nSkipped =1+1/0001.png" in capsys.readouterr().err
@@ -242,7 +249,7 @@ def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, pre
     assert out.read_bytes() == out.with_name("clean.csv").read_bytes()
 
 
-@pytest.mark.parametrize("change", ["nothing", "model", "image", "views", "format", "rows", "progress"])
+@pytest.mark.parametrize("change", ["nothing", "model", "image", "views", "format", "verdicts", "progress"])
 def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict, tmp_path, out, capsys, change):
     model = variant(tiny, tmp_path / "m.h5")
     interrupt(images, models=[model])
@@ -250,7 +257,7 @@ def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict,
         variant(tiny, model, weights=tiny.model.weights | {"out_b": np.float32([1, 0, 0])})
     elif change == "image":
         shutil.copy(images / "a,b" / "0000.png", images / "=1+1" / "0000.png")
-    elif change in ("rows", "progress"):
+    elif change in ("verdicts", "progress"):
         next(out.parent.glob(f".*/{change}*")).write_text("cut")
     options = {"views": ["--views=2"], "format": ["--format=kaggle"]}.get(change, [])
     assert predict(images, *options, models=[model]) == 0
@@ -259,11 +266,22 @@ def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict,
     assert out.read_bytes() == (tmp_path / "clean.csv").read_bytes()
 
 
+def test_two_threads_give_the_bytes_of_one(tiny, predict, out, monkeypatch):
+    if not answering.kernels_are_reentrant():
+        pytest.skip("needs Numba's OpenMP or TBB threads")
+    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 2)
+    for cores in 1, 2:
+        numba = SimpleNamespace(**vars(answering.numba) | {"get_num_threads": lambda cores=cores: cores})
+        monkeypatch.setattr(answering, "numba", numba)
+        assert predict(tiny.data, "--format=kaggle", out=out.with_name(f"{cores}.csv")) == 0
+    assert out.with_name("1.csv").read_bytes() == out.with_name("2.csv").read_bytes()
+
+
 def test_a_second_job_cannot_write_to_the_same_place(tiny, predict, out, capsys):
-    with resumable.growing_table(out, ["first"], "another job"):
+    with resumable.spooling(out, "another job", 0):
         assert predict(tiny.data) == 2
     assert "Another job is writing" in capsys.readouterr().err
-    assert read_table(out) == (["first"], [])
+    assert not out.exists()
 
 
 @pytest.mark.parametrize(

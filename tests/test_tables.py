@@ -1,8 +1,10 @@
 import csv
+import io
 
 import pytest
 
-from ndsb.tables import writing_table
+from ndsb.errors import UserError
+from ndsb.tables import reading_table, writing_table
 
 
 def written(path, *row):
@@ -41,3 +43,41 @@ def test_a_table_that_fails_midway_leaves_the_old_one(tmp_path):
     with pytest.raises(KeyboardInterrupt), writing_table(tmp_path / "t.csv", ["name"]):
         raise KeyboardInterrupt
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"t.csv": "old"}
+
+
+def read(content):
+    stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    with reading_table(stream, "t.csv", lambda columns: "volume_ml" in columns, "Add a header.") as table:
+        return [(name, table.number(volume)) for name, volume in table.rows("name", "volume_ml")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,volume_ml\né,1.5\n=a,2",
+        "\ufeffName;Volume (mL)\r\né;1,5\r\n'=a;2\r\n",
+        "sep=;\rname;volume_ml;\ré;1.5;\r;;\r=a;2\r",
+        "Cruise 4, leg 2\n\n VOLUME ML \tnote\tname\n1.5\t\t e\u0301 \n\n2e0\tx\t=a\n",
+        '"name", "volume_ml"\n"é", "1,5"\nname,volume_ml\n=a,2,\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(content):
+    assert read(content) == [("é", 1.5), ("=a", 2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,1", "t.csv lacks the columns that are needed. Add a header."),
+        ("name,volume_ml\né,1".encode("cp1252"), "not UTF-8"),
+        ("name,volume_ml\n\na,1,5", "line 3: it has more cells than the header"),
+        ('name,volume_ml\n"a,1\nb,2', "stray quote"),
+        ('name,volume_ml\na,"1,250"', "line 2: 1,250 can be read in two ways"),
+        ("name;volume_ml\na;1.250", "1.250 can be read in two ways"),
+        ("name,volume_ml\na,5 ml", "'5 ml' is not a plain number"),
+        ("name,volume_ml,Name\na,1,b", "two columns named name"),
+    ],
+)
+def test_a_table_that_is_ambiguous_or_broken_is_refused_with_the_cause(content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)

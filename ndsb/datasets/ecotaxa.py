@@ -38,6 +38,7 @@ def ecotaxa_records(tree: Tree, tables: list[str], reading: Reading) -> Iterator
     kept = left_out = 0
     samples = set()
     for table in tables:
+        reading.tables.append(tree.file(table).location)
         for id_, (_, written, sample, annotation) in _objects(tree, table, reading).items():
             if reading.labelled and not (annotation.status == "validated" and annotation.category):
                 left_out += 1

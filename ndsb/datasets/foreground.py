@@ -36,5 +36,5 @@ def without_scale_bar(ink: Ink) -> Ink:
 def trimmed(ink: Ink) -> Ink:
     """The box around all the ink. A blank picture stays whole."""
     marked = ink > FAINTEST_INK
-    rows, columns = np.flatnonzero(marked.any(axis=(1, 2))), np.flatnonzero(marked.any(axis=0).any(axis=1))
+    rows, columns = np.flatnonzero(marked.any(axis=(1, 2))), np.flatnonzero(np.any(marked.any(axis=0), axis=1))
     return ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else ink

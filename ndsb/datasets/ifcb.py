@@ -38,6 +38,10 @@ def bin_stem(name: str) -> str | None:
     return found[1] if "IFCB" in name and (found := _BIN_FILE.fullmatch(name)) else None
 
 
+def is_bin_name(name: str) -> bool:
+    return bool(re.fullmatch(_BIN, name, re.ASCII))
+
+
 def bin_and_number(name: str) -> tuple[str, int] | None:
     """For an id `<bin>_<number>`, or a file of that name."""
     return (found[1], int(found[2])) if "IFCB" in name and (found := _IMAGE.fullmatch(name)) else None

@@ -47,6 +47,10 @@ class Listing:
     def __iter__(self) -> Iterator[Record]:
         return (record for page in self.pages for record in unpack(page))
 
+    def pages_from(self, count: int) -> list[bytes]:
+        """Those after the pages that hold the first `count` records."""
+        return self.pages[-(-count // RECORDS_IN_A_PAGE) :]
+
     def repeated_ids(self) -> list[str]:
         hashes = np.sort(self._id_hashes)
         suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())

@@ -28,15 +28,16 @@ Rows = dict[str, tuple[str, str]]  # each image's name in the tree, or its id in
 
 def describes_images(tree: Tree, name: str, labelled: bool) -> bool:
     """Whether a table that lies among images is about them. What `predict` has written is not."""
-    with suppress(MissingColumns), _open(tree, name, labelled) as table:
+    with suppress(MissingColumns), _open(tree, name, labelled, errors="replace") as table:
         return bool(table.column(LABEL_COLUMNS + SAMPLE_COLUMNS)) and "probability" not in table.columns
     return False
 
 
 def read_rows(tree: Tree, tables: list[str], reading: Reading) -> Rows:
     rows: Rows = {}
-    unlabelled, conflicts = [], set()
+    unlabelled, conflicts, has_bin = [], set(), _Bins(tree, reading).has
     for name in tables:
+        reading.tables.append(tree.file(name).location)
         with _open(tree, name, reading.labelled) as table:
             cells = table.rows(*map(table.column, (PATH_COLUMNS, LABEL_COLUMNS, SAMPLE_COLUMNS)))
             first = list(islice(cells, ROWS_TRIED))
@@ -47,6 +48,8 @@ def read_rows(tree: Tree, tables: list[str], reading: Reading) -> Rows:
                         f"{table.name} has a row with no image, labelled {label!r}. Fill it in or remove it."
                     )
                 image = find(written)
+                if (found := bin_and_number(image)) and not tree.has(image) and has_bin(found[0]):
+                    image = image_id(*found)
                 if reading.labelled and not label:
                     unlabelled.append(image)
                 elif rows.setdefault(image, (intern(label), intern(sample)))[0] != label and reading.labelled:
@@ -69,11 +72,11 @@ def table_records(tree: Tree, rows: Rows, reading: Reading) -> Iterator[Record]:
             yield failed_record(id_, "the table lists it, but it is not there", label)
 
 
-def _open(tree: Tree, name: str, labelled: bool) -> AbstractContextManager[Table]:
+def _open(tree: Tree, name: str, labelled: bool, errors: str = "strict") -> AbstractContextManager[Table]:
     def is_header(columns: list[str]) -> bool:
         return bool({*columns} & {*PATH_COLUMNS}) and (not labelled or bool({*columns} & {*LABEL_COLUMNS}))
 
-    return reading_table(open_stream(tree.file(name)), tree.title_of(name), is_header, ADVICE)
+    return reading_table(open_stream(tree.file(name)), tree.title_of(name), is_header, ADVICE, errors=errors)
 
 
 class _Finder:
@@ -90,8 +93,6 @@ class _Finder:
         return self._as_written
 
     def _as_written(self, path: str) -> str:
-        if not is_image(path) and (found := bin_and_number(path)):
-            return image_id(*found)
         return beside(self._table, path)
 
     def _without_leading_folders(self, path: str) -> str:
@@ -121,6 +122,9 @@ class _Bins:
         self._tree, self._reading = tree, reading
         self._records = lru_cache(maxsize=None if reading.labelled else 8)(self._read)
 
+    def has(self, name: str) -> bool:
+        return name in self._stems
+
     def find(self, id_: str) -> Record | None:
         found = bin_and_number(id_)
         return self._records(found[0]).get(image_id(*found)) if found else None
@@ -131,5 +135,5 @@ class _Bins:
         return {posixpath.basename(stem): stem for stem in stems if stem}
 
     def _read(self, name: str) -> dict[str, Record]:
-        records = bin_records(self._tree, self._stems[name], self._reading) if name in self._stems else ()
+        records = bin_records(self._tree, self._stems[name], self._reading) if self.has(name) else ()
         return {record.id: record for record in records}

@@ -79,13 +79,15 @@ def _label_tables(tree: Tree, others: list[str], reading: Reading) -> list[str]:
 
 def _described_records(tree: Tree, tables: list[str], images: list[str], reading: Reading) -> Iterator[Record]:
     rows = read_rows(tree, tables, reading)
+    # A table may give whole paths to the files that the tree knows by shorter names.
+    listed = set(map(tree.own_name, rows))
     reading.notes.append(f"{tree.title} is described by {name_some(tables)}.")
     yield from table_records(tree, rows, reading)
     if reading.labelled:
-        unlisted = [name for name in images if name not in rows and is_image(name)]
+        unlisted = [name for name in images if name not in listed and is_image(name)]
         _note_left_out(tree, unlisted, "having no label in a table", reading)
     else:
-        yield from unlabelled_records(tree, images, reading, done=rows)
+        yield from unlabelled_records(tree, images, reading, done=listed)
 
 
 def _inner_records(tree: Tree, zips: list[str], reading: Reading) -> Iterator[Record]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from ndsb.datasets.locations import File, read_picture
+from ndsb.datasets.locations import File, Location, read_picture
 from ndsb.datasets.pictures import FORMAT_OF_SUFFIX, Picture, UnreadableImage
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.trees import Tree
@@ -43,6 +43,7 @@ class Reading:
     prefix: str = ""  # of the ids that are paths
     notes: list[str] = field(default_factory=list)
     samples: dict[str, Sample] = field(default_factory=dict)  # those that the files describe, empty ones too
+    tables: list[Location] = field(default_factory=list)  # those that were read
     # EcoTaxa's, for each sample, whose rows may lie in several archives.
     acquisitions: dict[str, set[tuple[str, ...]]] = field(default_factory=dict)
     # The trees in which each folder that is a sample was met.

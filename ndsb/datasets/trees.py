@@ -43,6 +43,10 @@ class Tree(ABC):
     @abstractmethod
     def has(self, name: str) -> bool: ...
 
+    def own_name(self, name: str) -> str:
+        """As it is in `names`."""
+        return name
+
     def title_of(self, name: str) -> str:
         return f"{self.title}/{name}"
 
@@ -60,6 +64,9 @@ class FolderTree(Tree):
 
     def has(self, name: str) -> bool:
         return os.path.isfile(self._path(name))
+
+    def own_name(self, name: str) -> str:
+        return os.path.realpath(name).removeprefix(f"{self._root}/") if name.startswith("/") else name
 
     def spell(self, name_on_disk: str) -> str:
         if (name := printable(name_on_disk)) != name_on_disk:

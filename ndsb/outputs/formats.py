@@ -1,31 +1,46 @@
-"""The columns of each `--format`."""
+"""Each `--format`, and the two that are plain tables."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from ndsb.datasets import Record
+from ndsb.datasets import Listing
+from ndsb.outputs import ecotaxa, ifcb
 from ndsb.outputs.kaggle_classes import KAGGLE_CLASSES
+from ndsb.outputs.results import Results
+from ndsb.tables import writing_table
 
 
 class Format(NamedTuple):
-    header: list[str]
-    # From an image and the probability of each class to its row's text and numbers.
-    row: Callable[[Record, np.ndarray], tuple[list[str | None], list[float]]]
+    write: Callable[[Path, Results], None]
+    needs_scores: bool = False
+    is_folder: bool = False
+    # Refuses, before any work, the images or classes that the format cannot hold.
+    check: Callable[[Listing, list[str]], None] | None = None
 
 
-def labels(classes: list[str]) -> Format:
-    return Format(
-        ["image", "sample", "label", "probability"],
-        lambda record, p: ([record.id, record.sample, classes[p.argmax()]], [p.max()]),
-    )
+def write_labels(path: Path, results: Results) -> None:
+    with writing_table(path, ["image", "sample", "label", "probability"]) as write_row:
+        for record, label, probability in results:
+            write_row([record.id, record.sample, results.name_of(label)], [probability])
 
 
-def kaggle(classes: list[str]) -> Format:
-    names = KAGGLE_CLASSES if set(classes) == set(KAGGLE_CLASSES) else classes
-    columns = np.array([classes.index(name) for name in names])
-    return Format(["image", *names], lambda record, p: ([record.id], p[columns].tolist()))
+def kaggle_columns(classes: list[str]) -> list[str]:
+    return list(KAGGLE_CLASSES) if set(classes) == set(KAGGLE_CLASSES) else classes
 
 
-FORMATS = {"labels": labels, "kaggle": kaggle}
+def write_kaggle(path: Path, results: Results) -> None:
+    names = kaggle_columns(results.ensemble.classes)
+    columns = [results.ensemble.classes.index(name) for name in names]
+    with writing_table(path, ["image", *names]) as write_row:
+        for records, rows in results.pages():
+            for record, scores in zip(records, results.spool.scores(rows)[:][:, columns].tolist(), strict=True):
+                write_row([record.id], scores)
+
+
+FORMATS = {
+    "labels": Format(write_labels),
+    "kaggle": Format(write_kaggle, needs_scores=True),
+    "ifcb": Format(ifcb.write_class_files, needs_scores=True, is_folder=True, check=ifcb.check),
+    "ecotaxa": Format(ecotaxa.write_import_table, check=ecotaxa.check),
+}

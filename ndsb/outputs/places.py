@@ -11,21 +11,25 @@ from ndsb.training.folder import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, VA
 _NOT_TABLES = (*SUFFIXES, ".zip", ".h5", ".py", ".toml")
 
 
-def check_table_place(path: Path, sources: Sequence[Path]) -> None:
-    advice = "Name another file for --out, such as labels.csv."
+def check_table_place(path: Path, sources: Sequence[Path], option: str = "--out") -> None:
+    advice = f"Name another file for {option}, such as results.csv."
     target = path.resolve()
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not a file. {advice}")
-    _check_not_a_source(path, sources)
+    _check_not_a_source(path, sources, option)
     if target.suffix.lower() in _NOT_TABLES:
-        raise UserError(f"The result is a CSV table, and {path} names a {target.suffix} file. {advice}")
+        raise UserError(f"The result is a table, and {path} names a {target.suffix} file. {advice}")
     if target.name in (HISTORY, VALIDATION, METRICS) and _holds_a_run(target.parent):
         raise UserError(f"{path} is one of its run's own files. {advice}")
 
 
-def check_scores_place(folder: Path, sources: Sequence[Path]) -> None:
+def check_folder_place(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Name a folder for --out.")
+
+
+def check_scores_place(folder: Path, sources: Sequence[Path]) -> None:
+    check_folder_place(folder)
     if _holds_a_run(folder.resolve()):
         raise UserError(
             f"{folder} holds a run, whose own scores would be lost. "
@@ -35,9 +39,9 @@ def check_scores_place(folder: Path, sources: Sequence[Path]) -> None:
         _check_not_a_source(folder / name, sources)
 
 
-def _check_not_a_source(path: Path, sources: Sequence[Path]) -> None:
+def _check_not_a_source(path: Path, sources: Sequence[Path], option: str = "--out") -> None:
     if path.exists() and any(source.exists() and source.samefile(path) for source in sources):
-        raise UserError(f"This command reads {path}, and would write over it. Choose another --out.")
+        raise UserError(f"This command reads {path}, and would write over it. Choose another {option}.")
 
 
 def _holds_a_run(folder: Path) -> bool:

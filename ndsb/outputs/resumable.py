@@ -1,96 +1,105 @@
-"""A table that grows in a hidden folder beside its place, so that a stopped job can go on."""
+"""A job's answers, which grow in a hidden folder beside its result, so that a stopped job can go on."""
 
-import dataclasses
 import json
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from ndsb.errors import UserError
 from ndsb.files import write_bytes
-from ndsb.tables import open_table, row_writer
+from ndsb.outputs.answering import VERDICT, Answered
 
 SECONDS_BETWEEN_SAVES = 1.0
-_ROWS, _PROGRESS, _LOCK = "rows", "progress.json", "lock"
+_VERDICTS, _SCORES, _PROGRESS, _LOCK = "verdicts", "scores", "progress.json", "lock"
 
 
-@dataclass
-class Progress:
-    job: str
-    done: int = 0  # images, the unreadable ones too
-    size: int = 0  # bytes of the table that belong to them
-    skipped: dict[str, str] = field(default_factory=dict)
+class StoredScores:
+    """Some rows of the scores, indexed like an array. A memory map's pages would count as the job's memory."""
+
+    def __init__(self, file: BinaryIO, rows: np.ndarray, columns: int) -> None:
+        self._file, self._rows, self._columns = file, rows, columns
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        rows = self._rows[index]
+        scores = np.empty((len(rows), self._columns), np.float32)
+        breaks = np.flatnonzero(np.diff(rows, prepend=-2, append=-2) != 1).tolist()
+        for start, end in pairwise(breaks) if scores.size else ():
+            self._file.seek(int(rows[start]) * scores[0].nbytes)
+            self._file.readinto(scores[start:end].data)  # type: ignore[attr-defined]
+        return scores
 
 
-class GrowingTable:
-    def __init__(self, folder: Path, file: TextIO, progress: Progress) -> None:
-        self.progress, self.write_row = progress, row_writer(file)
-        self._folder, self._file, self._saved = folder, file, time.monotonic()
+class Spool:
+    """`done` counts the records that have their answers, the unreadable ones too."""
 
-    def advance(self, count: int) -> None:
-        """Call this once `count` more images have their rows. A job goes on only from such a point."""
-        self.progress.done += count
+    def __init__(self, folder: Path, job: str, columns: int, verdicts: BinaryIO, scores: BinaryIO) -> None:
+        self.folder, self._job, self._columns, self._verdicts, self._scores = folder, job, columns, verdicts, scores
+        self._row_bytes = {verdicts: VERDICT.itemsize, scores: columns * np.float32().itemsize}
+        self.done = self._stored_count()
+        # Before any answer of ours, or a kill would leave it under another job's name.
+        self.save()
+        for file, size in self._row_bytes.items():
+            file.truncate(self.done * size)
+
+    def add(self, answered: Answered) -> None:
+        self._verdicts.write(answered.verdicts.tobytes())
+        self._scores.write(answered.scores.tobytes())
+        self.done += len(answered.verdicts)
         if time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES:
             self.save()
 
     def save(self) -> None:
-        # The rows go first, so the record never promises more than the disk holds.
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        self.progress.size = os.fstat(self._file.fileno()).st_size
-        _write_progress(self._folder, self.progress)
-        self._saved = time.monotonic()
+        # The answers go first, so the record never promises more than the disk holds.
+        for file in self._row_bytes:
+            file.flush()
+            os.fsync(file.fileno())
+        write_bytes(self.folder / _PROGRESS, json.dumps({self._job: self.done}).encode())
+        self._saved: float = time.monotonic()
+
+    def verdicts(self) -> np.ndarray:
+        """Those that have been saved."""
+        return np.fromfile(self.folder / _VERDICTS, VERDICT, self.done)
+
+    def scores(self, rows: np.ndarray) -> StoredScores:
+        return StoredScores(self._scores, rows, self._columns)
+
+    def _stored_count(self) -> int:
+        try:
+            done = int(json.loads((self.folder / _PROGRESS).read_bytes())[self._job])
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return 0
+        is_whole = all(os.fstat(file.fileno()).st_size >= done * size for file, size in self._row_bytes.items())
+        return done if is_whole else 0
 
 
 @contextmanager
-def growing_table(path: Path, header: Sequence[str], job: str) -> Iterator[GrowingTable]:
-    """Go on with the table that `job` began, or else begin one. It becomes `path` if the block succeeds."""
-    target = path.resolve()
+def spooling(result: Path, job: str, score_columns: int) -> Iterator[Spool]:
+    """Go on with what `job` began, or else begin. The folder is removed if the block succeeds."""
+    target = result.resolve()
     folder = target.with_name(f".{target.name}.unfinished")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
-        raise UserError(f"Another job is writing to {path}. Wait for it, or choose another --out.") from None
+        raise UserError(f"Another job is writing to {result}. Wait for it, or choose another --out.") from None
     with lock:
         try:
-            progress = _stored_progress(folder, job)
-            # Before any row of ours, or a kill would leave them under another job's name.
-            _write_progress(folder, progress)
-            with open_table(folder / _ROWS, "a") as file:
-                file.truncate(progress.size)
-                table = GrowingTable(folder, file, progress)
-                if not progress.size:
-                    table.write_row(header)
-                yield table
-                table.save()
-            (folder / _ROWS).replace(target)
-        except (KeyboardInterrupt, OSError) as stop:
+            with (folder / _VERDICTS).open("a+b") as verdicts, (folder / _SCORES).open("a+b") as scores:
+                yield Spool(folder, job, score_columns, verdicts, scores)
+        except (KeyboardInterrupt, OSError, UserError) as stop:
             if isinstance(stop, OSError):
-                stop.filename = stop.filename or str(path)
+                stop.filename = stop.filename or str(result)
             stop.add_note("To go on, run the same command again.")
             raise
-        except UserError:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _stored_progress(folder: Path, job: str) -> Progress:
-    try:
-        progress = Progress(**json.loads((folder / _PROGRESS).read_bytes()))
-        usable = progress.job == job and progress.size <= (folder / _ROWS).stat().st_size
-    except (FileNotFoundError, ValueError, TypeError):
-        usable = False
-    return progress if usable else Progress(job)
-
-
-def _write_progress(folder: Path, progress: Progress) -> None:
-    write_bytes(folder / _PROGRESS, json.dumps(dataclasses.asdict(progress)).encode())

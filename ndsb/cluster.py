@@ -1,0 +1,137 @@
+"""Spreading work over a Dask cluster."""
+
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from ndsb import __version__, extras
+from ndsb.datasets import UnreadableImage
+from ndsb.datasets.listing import unpack
+from ndsb.ensemble import Ensemble, Member
+from ndsb.errors import UserError
+from ndsb.model import Model
+from ndsb.outputs.answering import Answered, Answerer, in_order, kernels_are_reentrant
+from ndsb.progress import say
+from ndsb.recipes.network import read_python
+
+distributed = extras.require("distributed", extra="cluster")
+
+SECONDS_TO_CONNECT = 10
+PAGES_AHEAD = 4  # for each thread of the cluster
+
+_kernel_turn = threading.Lock()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client, once there is a worker. The cluster's failures inside the block become UserErrors."""
+    try:
+        client = distributed.Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, and give the "
+            "address that it prints, such as tcp://10.0.0.5:8786."
+        ) from error
+    try:
+        if not client.nthreads():
+            say(f"Waiting for a worker. Start one with `dask worker {address}`.")
+            client.wait_for_workers(1)
+        _check_versions(client)
+        yield client
+    except distributed.KilledWorker as error:
+        raise UserError("Several workers died on the same task. Read their logs, and give them more memory.") from error
+    except (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError) as error:
+        raise UserError(f"The scheduler at {address} went away. Start it again, and run the same command.") from error
+    finally:
+        client.close()
+
+
+def _check_versions(client: Any) -> None:
+    def version() -> str:  # It is sent whole, so it also runs where ndsb is missing.
+        try:
+            return __import__("ndsb").__version__
+        except ImportError:
+            return "none"
+
+    versions = {"The scheduler": client.run_on_scheduler(version)} | client.run(version, on_error="ignore")
+    for place, found in versions.items():
+        if found != __version__:
+            raise UserError(f"{place} needs ndsb {__version__}, and has {found}. Start it in the same environment.")
+
+
+def answer_on_cluster(address: str, answerer: Answerer, pages: Sequence[bytes]) -> Generator[Answered, None, None]:
+    """A task for each page. Dask runs a dead worker's tasks again, and each page is taken once, in order."""
+    with connect(address) as client:
+        models = _Models(answerer)
+        client.register_plugin(models)
+
+        @lru_cache(maxsize=1)
+        def threads(second: int) -> int:
+            return max(1, sum(client.nthreads().values()))
+
+        def submit(page: bytes) -> Any:
+            return client.submit(_answer, models.name, page, pure=False)
+
+        try:
+            answers = in_order(submit, pages, ahead=lambda: PAGES_AHEAD * threads(int(time.monotonic())))
+            for page, answered in zip(pages, answers, strict=True):
+                _check_skipped(page, answered)
+                yield answered
+        finally:
+            if client.status == "running":
+                client.unregister_worker_plugin(models.name)
+
+
+def _check_skipped(page: bytes, answered: Answered) -> None:
+    for record in unpack(page) if answered.skipped else ():
+        if record.id in answered.skipped:
+            try:
+                record.read()
+            except UnreadableImage:
+                continue
+            raise UserError(
+                f"A worker cannot see {record.id}, which can be read here: {answered.skipped[record.id]}. "
+                "Put the inputs on a file system that every worker has, under the same path."
+            )
+
+
+class _Models(distributed.WorkerPlugin):  # type: ignore[name-defined]
+    """The scheduler hands this to every worker, those that join later too. So they need no model file."""
+
+    def __init__(self, answerer: Answerer) -> None:
+        ensemble = answerer.ensemble
+        self.name = f"ndsb-{uuid.uuid4().hex}"
+        self._parts = [(member.model, member.views, member.code) for member in ensemble.members]
+        self._backend, self._with_scores = ensemble.backend, answerer.score_columns > 0
+        self._answerer: Answerer | None = None
+
+    def answerer(self) -> Answerer:
+        with _kernel_turn:
+            if self._answerer is None:
+                ensemble = Ensemble([_member(*part) for part in self._parts], self._backend)
+                self._answerer = Answerer(ensemble, self._with_scores)
+            return self._answerer
+
+
+def _member(model: Model, views: int, code: bytes) -> Member:
+    if not code:
+        return Member(model, model.network(), views, code)
+    with tempfile.TemporaryDirectory() as folder:
+        (recipe := Path(folder) / "recipe.py").write_bytes(code)
+        return Member(model, model.network(read_python(recipe)[0]), views, code)
+
+
+def _answer(name: str, page: bytes) -> Answered:
+    answerer = distributed.get_worker().plugins[name].answerer()
+    numba.set_num_threads(1)  # Dask gives each core a thread of its own.
+    with nullcontext() if kernels_are_reentrant() else _kernel_turn:
+        return answerer(page)
