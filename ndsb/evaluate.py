@@ -20,7 +20,13 @@ def make_parser() -> argparse.ArgumentParser:
         ],
     )
     add = parser.add_argument
-    add("data", nargs="+", type=Path, metavar="DATA", help="a folder of class folders, or a zip of one")
+    add(
+        "data",
+        nargs="+",
+        type=Path,
+        metavar="DATA",
+        help="class folders, a zip, a table of paths and labels, or EcoTaxa archives",
+    )
     add(
         "--out",
         required=True,
@@ -43,12 +49,16 @@ def _evaluate(options: argparse.Namespace) -> int:
     from ndsb.ensemble import load_ensemble
     from ndsb.outputs.evaluation import write_evaluation
     from ndsb.outputs.places import check_scores_place
+    from ndsb.outputs.suitability import unsuited_warning
 
     listed = [Path(options.validation_list)] if options.validation_list else []
     check_scores_place(options.out, [*options.model, *listed])
     ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
     metrics = write_evaluation(options.out, options.data, options.validation_list, ensemble)
     print(_summary(metrics, options.out))
+    if metrics["unsuited"]:
+        shares = {"what was scored": metrics["n_novel"] / metrics["n_validation"]}
+        print(unsuited_warning(shares, options.model[0]), file=sys.stderr)
     return 1 if metrics["skipped"] else 0
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
 
 from ndsb import predict
-from ndsb.calibration import Calibration
+from ndsb.calibration import Calibration, FeatureStatistics
 from ndsb.datasets import Preprocessing, fingerprint
 from ndsb.evaluate import main
 
@@ -150,3 +150,34 @@ def test_calibration_images_are_left_out_unless_they_are_the_runs_validation(
 def test_only_learnt_and_calibration_images_leave_nothing_to_score(tiny, evaluate, held_out, tmp_path, capsys):
     assert evaluate(tiny.data, models=[calibrated_on(tiny, held_out, 0.1, tmp_path / "m.h5")]) == 2
     assert "learnt from 27 of these 36 and was calibrated on 9." in capsys.readouterr().err
+
+
+def test_labels_are_merged_and_dropped_as_in_training(tiny, evaluate, data, tmp_path, out, capsys):
+    (data / "=1+1").rename(data / "zoea")
+    (data / "a,b").rename(data / "bubbles")
+    (tmp_path / "list.txt").write_text("\n".join(f"{p.parent.name}/{p.name}" for p in data.rglob("*.png")), "utf-8")
+    model = variant(tiny, tmp_path / "m.h5", merges={"zoea": "Cératium", "bubbles": ""})
+    assert evaluate(data, f"--validation-list={tmp_path / 'list.txt'}", models=[model]) == 0
+    assert [row[1] for row in read_table(out / "validation.csv")[1]] == ["Cératium"] * 6
+    assert (metrics_in(out)["n_dropped"], metrics_in(out)["unknown_classes"]) == (12, {})
+    assert "training dropped their class: 12." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("distance", "n_novel"), [(0, 0), (2, 9)])
+def test_images_that_do_not_suit_the_model_get_the_fine_tuning_command(
+    tiny, evaluate, tmp_path, out, capsys, distance, n_novel
+):
+    statistics = FeatureStatistics(np.zeros((6, 6), np.float32), np.full((1, 6), distance, np.float32))
+    assert evaluate(tiny.data, models=[variant(tiny, tmp_path / "m.h5", statistics=statistics)]) == 0
+    assert metrics_in(out)["n_novel"] == n_novel
+    assert (f"--init {tmp_path / 'm.h5'}" in capsys.readouterr().err) == (n_novel > 0)
+    assert ("needs fine-tuning" in (out / "report.html").read_text("utf-8")) == (n_novel > 0)
+
+
+def test_a_class_of_one_image_is_scored_without_remark(evaluate, data, held_out, out, capsys):
+    kept = data / held_out[0]
+    for path in set(kept.parent.iterdir()) - {kept}:
+        path.unlink()
+    assert evaluate(data) == 0
+    assert metrics_in(out)["n_validation"] == 7
+    assert "only one image" not in capsys.readouterr().err

@@ -1,7 +1,7 @@
 """Scoring an ensemble on those labelled images that are a fair test of it."""
 
 import dataclasses
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset, m
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
+from ndsb.outputs.suitability import is_unsuited
 from ndsb.progress import say
 from ndsb.reports import Tally, write_report
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.folder import METRICS, VALIDATION
 
-UNKNOWN = -1
+UNKNOWN, DROPPED = -1, -2
+_NOTES_ON_TRAINING = ("Classes with only one image", "Classes that join several EcoTaxa categories")
 
 
 def write_evaluation(
@@ -28,20 +30,21 @@ def write_evaluation(
     dataset = datasets[ensemble.preprocessings[0]]
     asked = np.arange(len(dataset)) if validation_list is None else listed_images(dataset, validation_list)
 
-    relabelled = _relabelled(dataset, ensemble.classes)
-    is_known = relabelled.labels[asked] != UNKNOWN
-    unknown = Counter(dataset.classes[label] for label in dataset.labels[asked[~is_known]])
-    known = asked[is_known]
+    relabelled = _relabelled(dataset, ensemble)
+    labels = relabelled.labels[asked]
+    unknown = Counter(dataset.classes[label] for label in dataset.labels[asked[labels == UNKNOWN]])
+    known = asked[labels >= 0]
+    strange = name_some([dataset.classes[label] for label in np.unique(dataset.labels[asked[labels < 0]])])
     if len(known) == 0:
         raise UserError(
-            f"The model knows none of these classes: {name_some(list(unknown))}. "
-            f"Give the class folders the model's names: {name_some(ensemble.classes)}."
+            f"The model knows none of these classes: {strange}. Give them the model's names "
+            f"({name_some(ensemble.classes)}), or teach it yours with `ndsb train DATA --recipe fast --init MODEL`."
         )
     unlearnt = known[~ensemble.has_learnt(dataset.fingerprints[known])]
     scored = unlearnt[~_calibrated_on(ensemble, dataset.fingerprints[unlearnt], held_apart=True)]
     if len(scored) == 0:
         calibrated = f" and was calibrated on {len(unlearnt):,}" if len(unlearnt) else ""
-        others = f", and the rest are in classes that it does not know: {name_some(list(unknown))}" if unknown else ""
+        others = f", and the rest are in classes that it does not know: {strange}" if strange else ""
         raise UserError(
             f"No image is left to score: a model learnt from {len(known) - len(unlearnt):,} of these {len(asked):,}"
             f"{calibrated}{others}. Name images that no model was trained on."
@@ -68,6 +71,8 @@ def write_evaluation(
         "n_calibrated": len(unlearnt) - len(scored),
         "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
         "n_novel": tally.n_novel,
+        "unsuited": is_unsuited(tally.n_novel, len(scored)),
+        "n_dropped": int(np.sum(labels == DROPPED)),
         "unknown_classes": dict(unknown),
         "skipped": len(dataset.skipped),
         "skipped_images": dict(dataset.skipped),
@@ -92,11 +97,17 @@ def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Datas
     for image, reason in first.skipped:
         say(f"Skipped {image}: {reason}")
     for note in first.notes:
-        say(note)
+        if not note.startswith(_NOTES_ON_TRAINING):
+            say(note)
     return datasets
 
 
-def _relabelled(dataset: Dataset, classes: list[str]) -> Dataset:
-    """The same images, with labels that are positions in `classes`, or UNKNOWN."""
-    positions = [classes.index(name) if name in classes else UNKNOWN for name in dataset.classes]
-    return dataclasses.replace(dataset, classes=classes, labels=np.array(positions, np.int32)[dataset.labels])
+def _relabelled(dataset: Dataset, ensemble: Ensemble) -> Dataset:
+    """The same images, with labels that are positions in the ensemble's classes, UNKNOWN or DROPPED.
+
+    Labels are merged here and not while loading, so that a validation list may name images of dropped classes.
+    """
+    merges = ChainMap(*(member.model.merges for member in ensemble.members))
+    position_of = {name: position for position, name in enumerate(ensemble.classes)} | {"": DROPPED}
+    positions = np.array([position_of.get(merges.get(name, name), UNKNOWN) for name in dataset.classes], np.int32)
+    return dataclasses.replace(dataset, classes=ensemble.classes, labels=positions[dataset.labels])

@@ -8,6 +8,7 @@ from ndsb.datasets.wording import name_some
 _COUNTED = {
     "n_learnt": "Images left out because a model learnt from them: {:,}.",
     "n_calibrated": "Images left out because a model was calibrated on them: {:,}.",
+    "n_dropped": "Images left out because training dropped their class: {:,}.",
     "n_chosen_on": "Scored images on which a model's epoch and thresholds were chosen, which flatters it: {:,}.",
     "n_novel": "Scored images that are unlike anything learnt: {:,}.",
     "skipped": "Unreadable files skipped: {:,}. They are named in metrics.json.",
@@ -15,7 +16,7 @@ _COUNTED = {
 _FLAGGED = {
     "generated_images": "These are generated drawings, not real plankton.",
     "epoch_chosen_on_validation": "The epoch was chosen on the scored images, which flatters the score a little.",
-    "unsuited": "These images do not suit the model. Fine-tune it on them with `ndsb train --init`.",
+    "unsuited": "The model needs fine-tuning: many of these images are unlike those that it learnt from.",
 }
 
 
