@@ -1,3 +1,22 @@
 """A plankton image classifier on PyTensor."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ndsb.estimator import PlanktonClassifier, load
+
 __version__ = "0.1.0"
+__all__ = ["PlanktonClassifier", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimator takes seconds to import, and every `--help` passes through this file."""
+    if name not in __all__:
+        raise AttributeError(f"module 'ndsb' has no attribute {name!r}")
+    from ndsb import estimator
+
+    return getattr(estimator, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

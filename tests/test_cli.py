@@ -96,6 +96,13 @@ def test_both_spellings_of_a_command_give_the_same_help_and_import_nothing_heavy
     assert capsys.readouterr().out.split() == done.stdout.split()
 
 
+def test_the_package_offers_the_estimator_and_imports_nothing_heavy():
+    script = "import json, ndsb, sys; print(json.dumps([list(sys.modules), dir(ndsb), hasattr(ndsb, 'absent')]))"
+    modules, names, has_absent = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert (HEAVY & set(modules), has_absent) == (set(), False)
+    assert {"PlanktonClassifier", "load"} <= set(names)
+
+
 def test_an_installed_extra_is_imported():
     assert extras.require("json", extra="gpu") is json
 

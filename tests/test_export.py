@@ -12,8 +12,8 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from PIL import Image
-from pytensor.compile import Mode
 from tiny_run import probabilities, tiny_run, variant
+from uncompiled import run_uncompiled
 
 from ndsb import export, layers, predict
 from ndsb.calibration import FeatureStatistics, decide
@@ -23,7 +23,6 @@ from ndsb.ensemble import load_ensemble
 from ndsb.errors import UserError
 from ndsb.inference import Predictor
 from ndsb.model import Model
-from ndsb.ops import backends
 from ndsb.outputs.onnx_export import as_onnx
 from ndsb.recipes import make_recipe
 from ndsb.recipes.network import Network, get_values, set_values
@@ -54,9 +53,7 @@ RECIPES = {
 
 @pytest.fixture
 def uncompiled(monkeypatch):
-    """Each of these graphs runs a few times only, which does not repay compiling it."""
-    for backend in backends.MODES:
-        monkeypatch.setitem(backends.MODES, backend, Mode("py", None))
+    run_uncompiled(monkeypatch)
 
 
 @pytest.fixture
