@@ -12,10 +12,10 @@ COVERAGE = 0.95
 _TAIL = (1 - COVERAGE) / 2
 _Z = ndtri(1 - _TAIL)
 
-# Before its images are seen, a sample is taken to be like the training set, as firmly as this many images would say.
-PRIOR_IMAGES = 10.0
-# The errors that the model expects of itself count as this many calibration images of each class.
-TRUSTED_IMAGES = 10.0
+# What the model expects of itself counts as this many calibration images of each class.
+TRUSTED_IMAGES = 5.0
+# Mistakes blur a sample's departure from the training mix: its summed probabilities show about this much of it.
+VISIBLE_SHIFT = 0.4
 # The mix is sought on at most a chunk of images, and then refined on all.
 CHUNK, MOST_STEPS, REFINING_STEPS, SETTLED = 16_384, 60, 4, 0.01
 # No class is ever ruled out, and products stay clear of float32's slow subnormal numbers.
@@ -34,72 +34,81 @@ class Corrector:
     """Corrects the counts of sample after sample, for one model."""
 
     def __init__(self, calibration: Calibration) -> None:
-        n_classes = len(calibration.priors)
+        n_classes, labels = len(calibration.priors), calibration.labels
         # A class that training never saw still needs a share to divide by.
-        self._priors = np.maximum(calibration.priors, calibration.priors[calibration.priors > 0].min())
-        self._held_out = _floored(calibration.probabilities)
-        self._labels = calibration.labels
-        self._members = np.eye(n_classes, dtype=np.float32)[calibration.labels]
-        self._sizes = np.bincount(calibration.labels, minlength=n_classes)
-        # How far the labels lie from what the model expected, with each class's column summing to zero.
-        self._surprise = self._members - self._held_out * (self._sizes / self._held_out.sum(axis=0)).astype(np.float32)
+        priors = np.maximum(calibration.priors, calibration.priors[calibration.priors > 0].min())
+        self._priors = priors / priors.sum()
+        self._held_out, self._labels = _floored(calibration.probabilities), labels
+        self._members = np.eye(n_classes, dtype=np.float32)[labels]
+        self._evidence = np.bincount(labels, minlength=n_classes) + TRUSTED_IMAGES
 
-        right = calibration.probabilities.argmax(axis=1) == calibration.labels
-        overall = (right.sum() + 1) / (len(right) + 2)
-        recall = (np.bincount(calibration.labels[right], minlength=n_classes) + overall) / (self._sizes + 1)
-        self._missed_for_each_found = 1 / recall - 1
+        # A factor for each class, under which the calibration images' probabilities come nearer to their labels' sums.
+        self._factors = np.ones(n_classes)
+        for _ in range(MOST_STEPS):
+            self._factors *= self._evidence / (_sums(self._held_out, self._factors) + TRUSTED_IMAGES * self._factors)
+
+        right = calibration.probabilities.argmax(axis=1) == labels
+        found = np.bincount(labels[right], minlength=n_classes) + TRUSTED_IMAGES * (right.sum() + 1) / (len(right) + 2)
+        self._missed_for_each_found = self._evidence / found - 1
 
     def correct(self, probabilities: np.ndarray, rows: np.ndarray) -> Estimate:
         """For the images at `rows`. `probabilities` is read a chunk at a time."""
-        if not len(rows):
+        if not (total := len(rows)):
             return Estimate(*np.zeros((3, len(self._priors))))
-        expected = self._expected_counts(probabilities, rows)
-        weights = self._weights(expected)
-        evidence = self._sizes + TRUSTED_IMAGES
-        doubt = expected**2 / (evidence * (evidence + 1))
+        [some] = _chunks(probabilities, rows[:: -(-total // CHUNK)])
+        shares = _sums(some, self._factors) / len(some)
+        # A Dirichlet prior, in images. The further the sample is from the training mix, the less that mix counts.
+        firmness = VISIBLE_SHIFT * len(shares) / (np.sum((shares - self._priors) ** 2 / self._priors) + 1 / total)
+        # More images cannot outweigh the doubt about the model's errors, so the prior grows along with them.
+        growth = total / self._evidence.sum()
+        prior = firmness * (1 + growth) * self._priors
 
-        # flow[k, j] is how much of the images that are expected to be of class j goes to class k.
-        flow, spread = np.zeros((2, len(expected), len(expected)))
-        for chunk in _chunks(probabilities, rows):
+        # EM (Saerens et al., 2002): weigh the probabilities by the mix, sum them to a new mix, and repeat.
+        counts = total * shares
+        for _ in range(MOST_STEPS):
+            before, counts = counts, _sums(some, self._weights(counts + prior)) * total / len(some)
+            if (np.abs(counts - before) < SETTLED * np.sqrt(counts + 1)).all():
+                break
+        for _ in range(REFINING_STEPS * (len(some) < total)):
+            weights = self._weights(counts + prior)
+            counts = np.sum([_sums(chunk, weights) for chunk in _chunks(probabilities, rows)], axis=0)
+        return self._interval(*self._moments(_chunks(probabilities, rows), counts, prior, growth), total)
+
+    def _weights(self, mix: np.ndarray) -> np.ndarray:
+        """How much likelier each class is in a sample of this mix than the model takes it to be."""
+        return self._factors * mix / mix.sum() / self._priors
+
+    def _moments(
+        self, chunks: Iterator[np.ndarray], counts: np.ndarray, prior: np.ndarray, growth: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The counts after a last step of EM, and their variances."""
+        weights, evidence = self._weights(counts + prior), self._evidence
+        # flow[j, k] is how much of the images that are expected to be of class j goes to class k.
+        # Where a class's images go is known only from its `evidence`. `spread` is the covariance that this causes.
+        flow, spread = np.zeros((2, len(counts), len(counts)))
+        doubt = counts**2 / (evidence * (evidence + 1))
+        for chunk in chunks:
             shifted = _shifted(chunk, weights)
             flow += shifted.T @ shifted
-            spread += _outer_sum(shifted, shifted @ (TRUSTED_IMAGES * doubt / expected).astype(np.float32))
-        counts = flow.sum(axis=0)
-
-        held_out = _shifted(self._held_out, weights)
-        bias = (self._surprise @ (counts / evidence).astype(np.float32)) @ held_out
-        confusion = (self._members.T @ held_out + TRUSTED_IMAGES * (flow / counts).T) / evidence[:, None]
+            spread += _outer_sum(shifted, shifted @ (TRUSTED_IMAGES * doubt / counts).astype(np.float32))
+        counts, held_out = flow.sum(axis=1), _shifted(self._held_out, weights)
+        confusion = (self._members.T @ held_out + TRUSTED_IMAGES * flow / counts[:, None]) / evidence[:, None]
         spread += _outer_sum(held_out, doubt[self._labels]) - _outer_sum(confusion, doubt * evidence)
 
         # An error in one step of EM changes the mix, and so the next step. This is the sum of all those echoes.
-        prior = PRIOR_IMAGES * self._priors
         echo = (counts + prior)[:, None] * np.linalg.inv(flow + np.diag(prior))
-        variance = (echo * (np.diag(counts) - flow + echo @ spread)).sum(axis=1).clip(0)
-        corrected = (counts - echo @ bias).clip(0)
-        return self._interval(corrected * len(rows) / corrected.sum(), variance, len(rows))
-
-    def _expected_counts(self, probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """By EM (Saerens et al., 2002): weigh the probabilities by the mix, sum them to a new mix, and repeat."""
-        [some] = _chunks(probabilities, rows[:: -(-len(rows) // CHUNK)])
-        counts = len(rows) * self._priors
-        for _ in range(MOST_STEPS):
-            before, counts = counts, _shifted_sums(some, self._weights(counts)) * len(rows) / len(some)
-            if (np.abs(counts - before) < SETTLED * np.sqrt(counts + 1)).all():
-                break
-        for _ in range(REFINING_STEPS * (len(some) < len(rows))):
-            weights = self._weights(counts)
-            counts = np.sum([_shifted_sums(chunk, weights) for chunk in _chunks(probabilities, rows)], axis=0)
-        return counts
-
-    def _weights(self, counts: np.ndarray) -> np.ndarray:
-        """In proportion to how much commoner each class is in the sample than it was in training."""
-        return (counts / self._priors + PRIOR_IMAGES).astype(np.float32)
+        of_the_images = (echo * (np.diag(counts) - flow)).sum(axis=1)
+        of_the_model = (echo * (echo @ spread)).sum(axis=1)
+        of_the_prior = np.square(echo - np.eye(len(counts))) @ (growth * prior)
+        return counts, (of_the_images + of_the_model + of_the_prior).clip(0)
 
     def _interval(self, counts: np.ndarray, variance: np.ndarray, total: int) -> Estimate:
-        """As in Wilson's interval, the upper end has the variance that it would bring: more images, more misses."""
-        slack = _Z**2 * self._missed_for_each_found / 2
+        """As in Wilson's interval, the upper end has the variance that so many images would bring."""
+        slack = _Z**2 / 2 * (self._missed_for_each_found + variance / (counts + 1))
         low, high = counts - _Z * np.sqrt(variance), counts + slack + np.sqrt(slack**2 + _Z**2 * variance)
-        return Estimate(counts, np.rint(low.clip(0)), np.rint(high.clip(max=total)))
+        # True counts are whole numbers, and rounding must not leave the estimate outside its interval.
+        shown = counts.round(1)
+        return Estimate(counts, np.rint(low.clip(0, np.floor(shown))), np.rint(high.clip(np.ceil(shown), total)))
 
 
 def in_the_water(estimate: Estimate) -> Estimate:
@@ -119,12 +128,13 @@ def _floored(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _shifted(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return probabilities * weights / (probabilities @ weights)[:, None]
+    weighted = probabilities * weights.astype(np.float32)
+    return weighted / weighted.sum(axis=1, keepdims=True)
 
 
-def _shifted_sums(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _sums(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The column sums of `_shifted`, without making it."""
-    return weights * ((1 / (probabilities @ weights)) @ probabilities).astype(np.float64)
+    return weights * ((1 / (probabilities @ weights.astype(np.float32))) @ probabilities)
 
 
 def _outer_sum(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -78,8 +78,9 @@ def _shown(views: list[ConvolutionView]) -> list[ShownConvolution]:
 
 
 def _pictures(view: ConvolutionView, is_first: bool) -> list[tuple[str, str]]:
-    pictures = []
-    for weights, values in zip(view.filters[:FILTERS_SHOWN], view.maps, strict=False):
+    """Of the maps that vary most: deep in a network, most are blank for any one image."""
+    pictures, chosen = [], np.argsort(-view.maps.std(axis=(1, 2)), kind="stable")[:FILTERS_SHOWN]
+    for weights, values in zip(view.filters[chosen], view.maps[chosen], strict=True):
         is_colour = is_first and len(weights) == 3
         planes = weights if is_colour else weights[[np.square(weights).sum(axis=(1, 2)).argmax()]]
         pictures.append((filter_picture(planes), map_picture(values)))
