@@ -1,5 +1,6 @@
 """Spreading work over a Dask cluster."""
 
+import logging
 import tempfile
 import threading
 import time
@@ -34,9 +35,12 @@ _kernel_turn = threading.Lock()
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
     """A client, once there is a worker. The cluster's failures inside the block become UserErrors."""
+    # It logs tracebacks about the failures that are reported here in a sentence.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
+        distributed.comm.get_address_host_port(address)  # A client that fails on a malformed one hangs as it closes.
         client = distributed.Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, NotImplementedError) as error:
         raise UserError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, and give the "
             "address that it prints, such as tcp://10.0.0.5:8786."
@@ -50,7 +54,7 @@ def connect(address: str) -> Iterator[Any]:
     except distributed.KilledWorker as error:
         raise UserError("Several workers died on the same task. Read their logs, and give them more memory.") from error
     except (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError) as error:
-        raise UserError(f"The scheduler at {address} went away. Start it again, and run the same command.") from error
+        raise UserError(f"The scheduler at {address} went away. Start it again.") from error
     finally:
         client.close()
 

@@ -1,7 +1,6 @@
 """`python -m ndsb.predict`"""
 
 import argparse
-import shlex
 import sys
 from functools import partial
 from pathlib import Path
@@ -91,7 +90,7 @@ def _check_places(options: argparse.Namespace) -> None:
 
 
 def _report(summary: "Summary", options: argparse.Namespace) -> None:
-    from ndsb.datasets.wording import name_some
+    from ndsb.outputs.suitability import unsuited_warning
 
     print(f"Images labelled: {summary.answered:,}. They are in {options.out}.")
     if summary.unclassified and options.format != "kaggle":
@@ -103,13 +102,7 @@ def _report(summary: "Summary", options: argparse.Namespace) -> None:
     if options.format == "ecotaxa" and not options.out.match("ecotaxa*.tsv"):
         print(f"EcoTaxa imports only tables named ecotaxa*.tsv. Rename it, as ecotaxa_{options.out.stem}.tsv.")
     if summary.unsuited:
-        shares = [f"{share:.0%} of {path}" for path, share in summary.unsuited.items()]
-        print(
-            f"These images do not suit the model: {name_some(shares)} is unlike anything that it learnt, so do not "
-            "trust their labels or counts. Label a few hundred of them, and fine-tune it:\n"
-            f"    ndsb train LABELLED --recipe fast --init {shlex.quote(str(options.model[0]))} --minutes 5",
-            file=sys.stderr,
-        )
+        print(unsuited_warning(summary.unsuited, options.model[0]), file=sys.stderr)
 
 
 if __name__ == "__main__":

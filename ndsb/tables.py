@@ -41,11 +41,15 @@ def open_table(path: Path, mode: Literal["w", "a"]) -> TextIO:
 
 
 def row_writer(file: TextIO) -> RowWriter:
-    writer = csv.writer(file)
+    line = io.StringIO()
+    writer = csv.writer(line)
 
     def write_row(cells: Iterable[Any], probabilities: Iterable[float] = ()) -> None:
+        line.seek(0)
+        length, numbers = writer.writerow(map(as_text, cells)), tuple(probabilities)
+        # Numbers need no quoting, and past `csv` they take half the time.
         # Significant digits, not decimals: log loss depends on the smallest probabilities.
-        writer.writerow([*map(as_text, cells), *map("{:.9g}".format, probabilities)])
+        file.write(line.getvalue()[: length - 2] + ",%.9g" * len(numbers) % numbers + "\r\n")
 
     return write_row
 
@@ -104,8 +108,11 @@ class Table:
         if re.fullmatch(rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell):
             whole = re.sub(r"\D", "", cell)
             raise self.mistake(f"{cell} can be read in two ways. Write {whole}, or {cell}0 for the decimal")
+        plain = re.sub(r"\s(?=\d{3}\b)", "", cell)
+        if "," in plain and "." in plain:
+            plain = plain.replace(min(",.", key=plain.index), "")  # The first sets off thousands.
         try:
-            value = float(cell.replace(",", "."))
+            value = float(plain.replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

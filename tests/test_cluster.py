@@ -91,6 +91,12 @@ def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predi
     assert (tmp_path / "spread.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
 
 
+@pytest.mark.parametrize("address", ["nonsense://127.0.0.1:1", "tcp://127.0.0.1:port"])
+def test_a_malformed_address_is_named_and_leaves_nothing_behind(predict, tmp_path, capsys, address):
+    assert predict("out.csv", f"--scheduler={address}") == 2
+    assert address in capsys.readouterr().err and [path.name for path in tmp_path.iterdir()] == ["images"]
+
+
 def test_an_unreachable_scheduler_is_named(predict, monkeypatch, capsys):
     monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as ours:

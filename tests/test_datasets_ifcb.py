@@ -88,7 +88,7 @@ def test_bins_are_learnt_from_through_a_table_of_their_ids(tmp_path):
         read(tmp_path, labelled=True)
     (tmp_path / "labels.csv").write_text(f"image,label\n{NEW_BIN}_3,a\n{NEW_BIN}_00001.png,b")
     found = [(r.id, r.label, r.sample, r.read()[0, 0]) for r in list_images([tmp_path / "labels.csv"], True)]
-    assert found == [(f"{NEW_BIN}_00003", "a", NEW_BIN, 30), (f"{NEW_BIN}_00001", "b", NEW_BIN, 10)]
+    assert found == [(f"{NEW_BIN}_00001", "b", NEW_BIN, 10), (f"{NEW_BIN}_00003", "a", NEW_BIN, 30)]
     assert len(read(tmp_path)[0]) == 3
 
 

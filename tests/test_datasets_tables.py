@@ -88,6 +88,16 @@ def test_ecotaxa_gives_each_validated_objects_first_image_and_its_category_id(da
     assert load_dataset([data], Preprocessing(4), False, merges={"Cératium": "x"}).category_ids == {"other<Biota": "22"}
 
 
+def test_a_status_that_ecotaxa_does_not_have_is_refused(data):
+    with pytest.raises(UserError, match="line 3: 'valid' is not a status"):
+        read(write_ecotaxa(data / "ecotaxa.tsv", [["a", "images/1.png", "s", "valid", "krill", ""]]))
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(data):
+    table = write(data / "t.csv", "image,label\n1.png,Krill\n2.png,krill")
+    assert load_dataset([table], Preprocessing(4), False).notes[1].endswith("kept apart: Krill, krill.")
+
+
 def test_a_zooscan_sample_has_its_volume_if_it_was_scanned_in_one_part(data):
     scans = [("one", "2,5", "d1", "8"), ("two", "3", "d1", "8"), ("two", "3", "d2", "64"), ("none", "99999", "d1", "8")]
     rows = [[number, "images/1.png", sample, "", "", "", *scan] for number, (sample, *scan) in enumerate(scans)]
@@ -117,9 +127,9 @@ def test_the_real_zip_of_tables_labels_all_its_images(real_data):
 
 
 def test_a_samples_table_gives_millilitres_and_leaves_what_it_does_not_say(tmp_path):
-    table = write(tmp_path / "s.csv", "Sample;Volume (m³);Subsampling factor\n01;0,5;8\nbin;NA;2\nbare;;")
+    table = write(tmp_path / "s.csv", "Sample;Volume (m³);Subsampling factor\n01;0,5;8\nbin;NA;2\nno\xa0data;;")
     samples = read_samples(table, {"bin": Sample(4, 1, "")})
-    assert samples == {"01": Sample(5e5, 8, ""), "bin": Sample(4, 2, ""), "bare": Sample()}
+    assert samples == {"01": Sample(5e5, 8, ""), "bin": Sample(4, 2, ""), "no data": Sample()}
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,11 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     assert read(content) == [("é", 1.5), ("=a", 2)]
 
 
+@pytest.mark.parametrize("cell", ["1,250.5", "1.250,5", "1\xa0250,5"])
+def test_thousands_may_be_set_off_where_that_is_clear(cell):
+    assert read(f"name;volume_ml\na;{cell}") == [("a", 1250.5)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,6 +93,9 @@ def load_dataset(
         notes.append(f"Classes left out for having no readable image: {name_some(sorted(unreadable))}.")
     if single := names[np.bincount(labels) == 1].tolist():
         notes.append(f"Classes with only one image, too few to both learn and score: {name_some(single)}.")
+    spellings = Counter(map(str.casefold, classes))
+    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+        notes.append(f"Classes that differ only in letter case, and are kept apart: {name_some(alike)}.")
     return Dataset(
         ids=ids,
         classes=classes if labelled else [],

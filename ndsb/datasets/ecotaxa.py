@@ -15,6 +15,7 @@ from ndsb.tables import MissingColumns, Table, reading_table
 
 NEEDED = ("object_id", "img_file_name")
 ANNOTATION = ("object_annotation_status", "object_annotation_category", "object_annotation_category_id")
+STATUSES = ("validated", "predicted", "dubious", "discarded", "")
 # ZooProcess's: the cubic metres that the net filtered, the scan, and the part of the catch on it.
 SAMPLING = ("sample_tot_vol", "acq_id", "acq_sub_part")
 ZOOPROCESS_UNKNOWN = 99999
@@ -78,6 +79,8 @@ def _objects(tree: Tree, name: str, reading: Reading) -> dict[str, tuple[float, 
                 continue
             if not id_:
                 raise table.mistake("it has no object_id. Fill that in, or remove the row")
+            if status.lower() not in STATUSES:
+                raise table.mistake(f"{status!r} is not a status. Write {', '.join(STATUSES)}or nothing")
             rank = table.number(rank_cell) if rank_cell else 0
             if id_ not in objects or rank < objects[id_][0]:
                 objects[id_] = rank, image, intern(sample), _shared_annotation(status.lower(), category, category_id)

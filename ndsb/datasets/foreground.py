@@ -17,10 +17,14 @@ _INK = np.rint(255 * abs(_LEVELS - _LEVELS[:, None]) / np.maximum(_LEVELS, 255 -
 
 def to_ink(picture: Picture) -> Ink:
     """How far each pixel is from the background, which is the median of the border, be it white, black or grey."""
-    planes = np.atleast_3d(picture)
-    border = np.concatenate([planes[0], planes[-1], planes[:, 0], planes[:, -1]])
-    backgrounds = np.sort(border, axis=0, kind="stable")[len(border) // 2]
-    return np.stack([_INK[level].take(planes[..., index]) for index, level in enumerate(backgrounds)], axis=2)
+    if picture.ndim == 3:
+        return np.dstack([to_ink(picture[..., channel]) for channel in range(picture.shape[2])])
+    border = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+    border.sort(kind="stable")
+    # Bytes are looked up several times faster than an array's elements.
+    return np.frombuffer(picture.tobytes().translate(_INK[border[len(border) // 2]]), np.uint8).reshape(
+        *picture.shape, 1
+    )
 
 
 def without_scale_bar(ink: Ink) -> Ink:
@@ -35,6 +39,9 @@ def without_scale_bar(ink: Ink) -> Ink:
 
 def trimmed(ink: Ink) -> Ink:
     """The box around all the ink. A blank picture stays whole."""
-    marked = ink > FAINTEST_INK
-    rows, columns = np.flatnonzero(marked.any(axis=(1, 2))), np.flatnonzero(np.any(marked.any(axis=0), axis=1))
-    return ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else ink
+    height, _, channels = ink.shape
+    marked = ink.reshape(height, -1) > FAINTEST_INK
+    rows, columns = marked.any(axis=1).tobytes(), marked.any(axis=0).tobytes()
+    if 1 not in rows:
+        return ink
+    return ink[rows.find(1) : rows.rfind(1) + 1, columns.find(1) // channels : columns.rfind(1) // channels + 1]

@@ -85,10 +85,10 @@ def list_images(paths: Sequence[Path], labelled: bool, note: Callable[[str], Non
         repeated = listing.repeated_ids()
     if repeated:
         raise UserError(f"Several images have the same id: {name_some(repeated)}. Rename or remove them.")
-    if not len(listing) and (labelled or not listing.samples):
-        raise UserError(f"No image is listed in {name_some(list(map(str, inputs)))}. Check the tables' rows.")
     for text in listing.reading.notes:
         note(text)
+    if not len(listing) and (labelled or not listing.samples):
+        raise UserError(f"No usable image is listed in {name_some(list(map(str, inputs)))}. Check the tables' rows.")
     return listing
 
 

@@ -62,7 +62,9 @@ def read_rows(tree: Tree, tables: list[str], reading: Reading) -> Rows:
 
 def table_records(tree: Tree, rows: Rows, reading: Reading) -> Iterator[Record]:
     bins = _Bins(tree, reading)
-    for name, (label_cell, sample) in rows.items():
+    # One bin after another, or each image would cost the reading of its whole bin.
+    for name in sorted(rows) if any(map(bin_and_number, rows)) else rows:
+        label_cell, sample = rows[name]
         id_, label = reading.prefix + name, label_cell if reading.labelled else None
         if tree.has(name):
             yield image_record(tree.file(name), id_, label, sample or sample_of(tree, id_, reading))
@@ -120,7 +122,7 @@ class _Bins:
 
     def __init__(self, tree: Tree, reading: Reading) -> None:
         self._tree, self._reading = tree, reading
-        self._records = lru_cache(maxsize=None if reading.labelled else 8)(self._read)
+        self._records = lru_cache(maxsize=1)(self._read)
 
     def has(self, name: str) -> bool:
         return name in self._stems

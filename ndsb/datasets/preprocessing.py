@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from ndsb.datasets.foreground import to_ink, trimmed, without_scale_bar
 from ndsb.datasets.pictures import Picture, in_colour, in_grey
+from ndsb.datasets.resizing import resized
 from ndsb.errors import UserError
 
 MAX_SIDE = 2048
@@ -60,8 +60,8 @@ class Preprocessing:
         size = ink.shape[0] + 2 * margin, ink.shape[1] + 2 * margin
         frame = (max(size),) * 2 if self.fit == "pad" else size
         height, width = (max(1, round(n * self.side / whole)) for n, whole in zip(ink.shape, frame, strict=False))
-        image = Image.fromarray(ink if self.colour else ink[..., 0]).resize((width, height), Image.Resampling.BILINEAR)
         top, left = (self.side - height) // 2, (self.side - width) // 2
         pixels = np.zeros(self.shape, np.uint8)
-        pixels[:, top : top + height, left : left + width] = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+        for channel in range(len(pixels)):
+            pixels[channel, top : top + height, left : left + width] = resized(ink[..., channel], height, width)
         return Prepared(pixels, size)

@@ -31,12 +31,14 @@ def read_samples(path: Path, stated: dict[str, Sample] | None = None) -> dict[st
     """The table's samples. Where a cell is empty, what the data has `stated` stands."""
     advice = "Give it a header such as: sample,volume_ml,subsampling (or volume_l, volume_m3)."
     samples: dict[str, Sample] = {}
+    stated = stated or {}
     with reading_table(path.open("rb"), str(path), _is_header, advice) as table:
         unit = _volume_column(table)
-        for name, volume, factor in table.rows(table.column(SAMPLE_COLUMNS), unit, table.column(FACTOR_COLUMNS)):
+        for cell, volume, factor in table.rows(table.column(SAMPLE_COLUMNS), unit, table.column(FACTOR_COLUMNS)):
+            name = cell if cell in stated else " ".join(cell.split())  # Spreadsheets bring non-breaking spaces.
             if not name:
                 raise table.mistake("it names no sample. Fill that in, or remove the row")
-            sample = (stated or {}).get(name, Sample())
+            sample = stated.get(name, Sample())
             if unit and volume.lower() not in NO_VALUE:
                 sample = Sample(_volume(table, volume) * MILLILITRES_IN[unit], sample.subsampling, "")
             if factor.lower() not in NO_VALUE:

@@ -23,10 +23,8 @@ from ndsb.outputs.formats import FORMATS
 from ndsb.outputs.places import check_table_place
 from ndsb.outputs.results import Results
 from ndsb.outputs.resumable import Spool, spooling
+from ndsb.outputs.suitability import is_unsuited
 from ndsb.progress import image_bar, say
-
-# An input does not suit the model if this share of it, and this many images, are unlike anything learnt.
-UNSUITED_SHARE, FEWEST_NOVEL_IMAGES = 0.1, 5
 
 AnswerPages = Callable[[Answerer, Sequence[bytes]], Generator[Answered, None, None]]
 
@@ -118,8 +116,8 @@ def _summary(results: Results) -> Summary:
     labels, unsuited, start = results.verdicts["label"], {}, 0
     for path, count in results.listing.counts.items():
         verdicts, start = results.verdicts[start : start + count], start + count
-        novel, answered = np.sum(verdicts["novelty"] > 1), np.sum(verdicts["label"] != SKIPPED)
-        if novel >= max(FEWEST_NOVEL_IMAGES, UNSUITED_SHARE * answered):
+        novel, answered = int(np.sum(verdicts["novelty"] > 1)), int(np.sum(verdicts["label"] != SKIPPED))
+        if is_unsuited(novel, answered):
             unsuited[path] = novel / answered
     skipped = int(np.sum(labels == SKIPPED))
     return Summary(len(labels) - skipped, int(np.sum(labels == UNCLASSIFIED)), skipped, unsuited)

@@ -100,6 +100,9 @@ def spooling(result: Path, job: str, score_columns: int) -> Iterator[Spool]:
         except (KeyboardInterrupt, OSError, UserError) as stop:
             if isinstance(stop, OSError):
                 stop.filename = stop.filename or str(result)
-            stop.add_note("To go on, run the same command again.")
+            if (folder / _VERDICTS).is_file() and (folder / _VERDICTS).stat().st_size:
+                stop.add_note("To go on, run the same command again.")
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
             raise
         shutil.rmtree(folder, ignore_errors=True)
