@@ -111,6 +111,13 @@ def test_the_matrices_hold_every_image_once(tmp_path):
     assert sum(map(int, re.findall(r">(\d+)</td>", section))) == 1000
 
 
+def test_an_id_that_is_a_whole_path_loses_its_place(tmp_path):
+    tally = random_tally(["a", "b"], 100)
+    tally.dataset.ids = [f"/home/someone/{image}" for image in tally.dataset.ids]
+    page = page_of(tmp_path, tally)
+    assert "someone" not in page and re.search(r'alt="a/\d+\.png"', page)
+
+
 def test_feature_maps_are_the_convolution_after_its_batch_norm():
     network = Network(with_convolution, SIDE, 3)
     image = np.random.default_rng(0).random((1, 1, SIDE, SIDE), np.float32)

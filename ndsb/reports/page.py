@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import jinja2
@@ -66,9 +66,16 @@ def write_report(
         followed=followed,
         n_convolutions=len(views),
         convolutions=_shown(views),
+        id_of=lambda image: _without_place(dataset.ids[image]),
         picture=cache(lambda image: picture(dataset.pixels([image])[0])),
     )
     write_bytes(folder / REPORT, page.encode(errors="replace"))
+
+
+def _without_place(image_id: str) -> str:
+    """A table may name its images by whole paths, and the page is passed on to others."""
+    path = PureWindowsPath(image_id)  # It reads both kinds of slash.
+    return "/".join(path.parts[1:][-2:]) if path.root else image_id
 
 
 def _shown(views: list[ConvolutionView]) -> list[ShownConvolution]:
