@@ -1,11 +1,12 @@
 """Print the table of docs/performance.md. Run it on an idle machine: python benchmarks/run.py"""
 
 import argparse
+import importlib
 import os
 import subprocess
 import sys
 
-SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", "command", "kernels"]
+SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", "command", "files", "kernels"]
 
 # The allocator keeps large blocks, which spares PyTorch a page fault for every 4 kB of every step.
 FOR_ALL = {
@@ -40,19 +41,13 @@ def main() -> None:
     for section in options.sections:
         # Libraries read these as they load, so each section gets a process of its own.
         environment = {name: value for name, value in os.environ.items() if name not in SLOW_BLAS}
-        environment |= {"narrow": FOR_ALL | AVX2, "command": {}}.get(section, FOR_ALL)
+        environment |= {"narrow": FOR_ALL | AVX2, "command": {}, "files": {}}.get(section, FOR_ALL)
         subprocess.run([sys.executable, *sys.argv, "--inside", section], env=environment, check=True)
 
 
 def run_section(section: str, options: argparse.Namespace) -> None:
-    if section == "command":
-        import command
-
-        rows = command.rows()
-    elif section == "kernels":
-        import kernels
-
-        rows = kernels.rows()
+    if section in ("command", "files", "kernels"):
+        rows = importlib.import_module(section).rows()
     else:
         import steps
 

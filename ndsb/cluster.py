@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
@@ -70,6 +70,22 @@ def _check_versions(client: Any) -> None:
     for place, found in versions.items():
         if found != __version__:
             raise UserError(f"{place} needs ndsb {__version__}, and has {found}. Start it in the same environment.")
+
+
+def run_on_cluster(client: Any, jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+    """Each job's result, in order. A job has all of its worker's threads."""
+    futures = [client.submit(_alone, job, pure=False) for job in jobs]
+    for future in futures:
+        try:
+            yield future.result()
+        except (UserError, OSError) as error:
+            raise UserError(f"On a worker: {error}") from error
+
+
+def _alone(job: Callable[[], Any]) -> Any:
+    with _kernel_turn:
+        numba.set_num_threads(min(distributed.get_worker().state.nthreads, numba.config.NUMBA_NUM_THREADS))
+        return job()
 
 
 def answer_on_cluster(address: str, answerer: Answerer, pages: Sequence[bytes]) -> Generator[Answered, None, None]:

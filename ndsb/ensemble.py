@@ -16,7 +16,7 @@ from ndsb.datasets import Dataset, Preprocessing, matches
 from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 from ndsb.inference import Predictor, in_batches
-from ndsb.model import Model, load_model
+from ndsb.model import Model, load_model, members_of
 from ndsb.ops import backends
 from ndsb.progress import image_bar
 from ndsb.recipes.network import Network, read_python
@@ -136,6 +136,7 @@ def load_ensemble(
 
     Without `views`, each model has as many as its validation had.
     """
+    paths = [member for path in paths for member in members_of(path)]
     models = [load_model(path) for path in paths]
     for path, model in zip(paths, models, strict=True):
         if unshared := set(model.classes) ^ set(models[0].classes):

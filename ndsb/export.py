@@ -37,7 +37,9 @@ def _export(source: Path, recipes: list[Path], out: Path) -> int:
     from ndsb.outputs.onnx_export import as_onnx
 
     _check_place(out)
-    (member,) = load_ensemble([source], recipes).members
+    member, *others = load_ensemble([source], recipes).members
+    if others:
+        raise UserError(f"{source} holds an ensemble. Export each of its seed-N folders, and average the answers.")
     content = as_onnx(member.model, member.network).SerializeToString()
     out.parent.mkdir(parents=True, exist_ok=True)
     write_bytes(out, content)

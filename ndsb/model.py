@@ -66,12 +66,24 @@ def model_file(name: str | Path) -> Path:
     return Path(name) / "model.h5" if Path(name).is_dir() else Path(name)
 
 
+def member_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def members_of(name: Path) -> list[Path]:
+    """The runs in a folder that `train --seeds` wrote. Any other model stands for itself."""
+    if str(name) == "pretrained" or model_file(name).exists():
+        return [name]
+    return sorted(run.parent for run in name.glob("seed-*/recipe.toml")) or [name]
+
+
 def load_model(name: str | Path) -> Model:
     description, groups = storage.load(
         model_file(name), "model", "`train --resume` writes it again from the checkpoint."
     )
+    description["preprocessing"] = Preprocessing(**description["preprocessing"])
     return Model(
-        **description | {"preprocessing": Preprocessing(**description["preprocessing"])},
+        **description,
         weights=groups["weights"],
         fingerprints=groups["learnt"]["fingerprints"],
         calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,

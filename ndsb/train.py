@@ -14,17 +14,20 @@ DEMO_EPOCHS = 12
 def make_parser() -> argparse.ArgumentParser:
     parser = cli.parser(
         "train",
-        "Train a classifier on folders of images, one folder for each class.",
+        "Train a classifier on labelled images.",
         [
             "python -m ndsb.train                         # a demo on generated images",
             "python -m ndsb.train data/kaggle             # the first post's recipe",
-            "python -m ndsb.train my_images --recipe fast --minutes 5",
+            "python -m ndsb.train my_images --recipe fast --init pretrained --minutes 5",
             "python -m ndsb.train train.zip --epochs 5 --set nkerns=[8,16,32,64] --out runs/small",
             "python -m ndsb.train --resume --out runs/small",
         ],
     )
     add = parser.add_argument
-    add("data", nargs="*", metavar="DATA", help="a folder of class folders, or a zip of one")
+    add(
+        "data", nargs="*", metavar="DATA", help="class folders, a zip, a table of paths and labels, or EcoTaxa archives"
+    )
+    add("--classes", metavar="FILE", help="a table of labels to rename, merge or drop")
     add(
         "--recipe",
         action="append",
@@ -51,6 +54,8 @@ def make_parser() -> argparse.ArgumentParser:
         "--init", metavar="MODEL", help="start from the network and weights of a run folder, a model.h5 or `pretrained`"
     )
     add("--resume", action="store_true", help="go on with RUN, or with the newest run that has these options")
+    add("--seeds", type=int, metavar="N", help="train an ensemble of N runs on one split, in RUN/seed-0 and so on")
+    add("--scheduler", metavar="ADDRESS", help="train those runs side by side on this Dask scheduler's workers")
     add(
         "--set",
         action="extend",
@@ -64,7 +69,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
-    return cli.run(lambda: _train(options))
+    return cli.run(
+        lambda: _train(options) if options.seeds is None and not options.scheduler else _train_seeds(options)
+    )
 
 
 def _train(options: argparse.Namespace) -> int:
@@ -83,16 +90,35 @@ def _train(options: argparse.Namespace) -> int:
         defaults = {"epochs": DEMO_EPOCHS} | defaults
     recipe = make_recipe(**defaults | settings)
     result = train(recipe, out, build=build, resume=options.resume)
-    print(_summary(result.metrics, result.folder))
+    print(_summary(result.metrics, result.folder, recipe.network))
     return 1 if result.metrics["skipped"] else 0
+
+
+def _train_seeds(options: argparse.Namespace) -> int:
+    from ndsb.recipes import make_recipe
+    from ndsb.seeds import train_seeds
+
+    if options.seeds is None or options.seeds < 1:
+        raise UserError("Say how many runs to train with --seeds N, where N is 1 or more.")
+    recipe = make_recipe(**_python_recipe(options.recipe)[1] | _asked_for(options))
+    code = _python_file(options.recipe)
+    folder, metrics = train_seeds(recipe, options.seeds, options.out, code, options.resume, options.scheduler)
+    print(
+        f"The ensemble has log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "
+        f"on {metrics['n_validation']:,} validation images. Use it with --model {folder}."
+    )
+    return 1 if metrics["skipped"] else 0
+
+
+def _python_file(sources: list[str]) -> Path | None:
+    return next((Path(source).resolve() for source in reversed(sources) if source.lower().endswith(".py")), None)
 
 
 def _python_recipe(sources: list[str]) -> tuple[Any, dict[str, Any]]:
     """The network and default settings of the last Python file among the recipes."""
     from ndsb.recipes.network import read_python
 
-    files = [source for source in sources if source.lower().endswith(".py")]
-    return read_python(Path(files[-1])) if files else (None, {})
+    return read_python(file) if (file := _python_file(sources)) else (None, {})
 
 
 def _asked_for(options: argparse.Namespace) -> dict[str, Any]:
@@ -118,6 +144,8 @@ def _asked_for(options: argparse.Namespace) -> dict[str, Any]:
     # Whole paths, so that the run resumes and repeats from any folder.
     if options.validation_list not in (None, "winners"):
         settings["validation_list"] = str(Path(options.validation_list).resolve())
+    if options.classes:
+        settings["classes"] = str(Path(options.classes).resolve())
     if options.init:
         settings["init"] = _whole_path(options.init)
     for key in ("teachers", "unlabelled"):
@@ -132,8 +160,9 @@ def _whole_path(name: Any) -> Any:
     return str(Path(name).resolve()) if isinstance(name, str) and name != "pretrained" else name
 
 
-def _summary(metrics: dict[str, Any], folder: Path) -> str:
+def _summary(metrics: dict[str, Any], folder: Path, network: str) -> str:
     from ndsb.recipes.lenet import POSTED_LOG_LOSS
+    from ndsb.reports import REPORT
 
     images = f"{metrics['n_validation']:,} {'generated ' * metrics['generated_images']}validation images"
     lines = [f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."]
@@ -142,13 +171,14 @@ def _summary(metrics: dict[str, Any], folder: Path) -> str:
             f"That is for the views' mean probability; the mean of their own losses is {metrics['mean_view_loss']:.3f}."
         )
     if metrics["epoch_chosen_on_validation"]:
-        lines.append(f"The same images chose the epoch ({metrics['epoch']}), as in the first post.")
-    lines.append(
-        f"The first post scored {POSTED_LOG_LOSS} on Kaggle's 121 classes; this run had {metrics['n_classes']}."
-    )
+        lines.append(f"The same images chose the epoch ({metrics['epoch']}).")
+    if network == "lenet":
+        lines.append(
+            f"The first post scored {POSTED_LOG_LOSS} on Kaggle's 121 classes; this run had {metrics['n_classes']}."
+        )
     if metrics["skipped"]:
         lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")
-    return "\n".join([*lines, f"The model and its scores are in {folder}."])
+    return "\n".join([*lines, f"The model and its scores are in {folder}. Open {folder / REPORT} to see them."])
 
 
 if __name__ == "__main__":

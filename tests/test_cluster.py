@@ -1,4 +1,4 @@
-"""`predict --scheduler`, on a real scheduler and workers that listen on loopback only."""
+"""`--scheduler`, on a real scheduler and workers that listen on loopback only."""
 
 import json
 import shutil
@@ -9,9 +9,9 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from tiny_run import tiny_run
+from tiny_run import assert_same, probabilities, tiny_run
 
-from ndsb import cluster
+from ndsb import cluster, train
 from ndsb.datasets import listing
 from ndsb.outputs import resumable
 from ndsb.predict import main
@@ -71,6 +71,16 @@ def test_files_that_a_worker_cannot_see_are_an_error_and_not_skipped(dask, predi
     dask.client.run(hide, str(tmp_path))
     assert predict("out.csv", dask.option) == 2
     assert "A worker cannot see =1+1/0000.png" in capsys.readouterr().err
+
+
+def test_members_trained_on_workers_equal_a_run_on_one_machine(dask, tmp_path_factory, tmp_path, capsys):
+    tiny = tiny_run(tmp_path_factory.getbasetemp())
+    options = [f"--recipe={tiny.run / 'recipe.toml'}", "--seeds=2", dask.option]
+    assert train.main([str(tmp_path / "missing"), f"--out={tmp_path / 'run'}", *options]) == 2
+    assert "On a worker" in capsys.readouterr().err
+    assert train.main([f"--out={tmp_path / 'run'}", *options]) == 0
+    assert_same(probabilities(tmp_path / "run/seed-0/validation.csv"), probabilities(tiny.run / "validation.csv"))
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["views"] == [1, 1]
 
 
 def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predict, tmp_path, monkeypatch, capsys):

@@ -191,7 +191,10 @@ def instrument_images(tiny, folder):
     return sorted(folder.iterdir())
 
 
-@pytest.mark.parametrize("way", [Preprocessing(20, "stretch"), Preprocessing(20, trim=True, colour=True)])
+@pytest.mark.parametrize(
+    "way",
+    [Preprocessing(20, "stretch"), Preprocessing(20, trim=True, colour=True), Preprocessing(20, "align", colour=True)],
+)
 def test_the_manuals_script_predicts_as_we_do_without_importing_ndsb(tiny, uncompiled, tmp_path, monkeypatch, way):
     monkeypatch.chdir(tmp_path)
     paths = instrument_images(tiny, Path("images"))
@@ -201,7 +204,7 @@ def test_the_manuals_script_predicts_as_we_do_without_importing_ndsb(tiny, uncom
     assert predict.main(["images", "--model", "model.h5", "--views", "1", "--format", "kaggle", "--out", "p.csv"]) == 0
 
     script = re.search(r"```python\n(.*?)```", (DOCS / "onnx.md").read_text(), re.DOTALL)[1]
-    Path("classify.py").write_text(f"import sys; sys.modules.update(ndsb=None, onnx=None, scipy=None)\n{script}")
+    Path("classify.py").write_text(f"import sys; sys.modules.update(ndsb=None, onnx=None)\n{script}")
     command = [sys.executable, "-X", "utf8", "classify.py", "plankton.onnx", *paths]
     lines = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.splitlines()
     _, labels, found, verdicts = zip(*(line.split("\t") for line in lines), strict=True)

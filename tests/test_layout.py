@@ -12,8 +12,8 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 # A part imports from the rows below it, or from its own row without a cycle.
 ROWS = [
     {"__init__", "__main__", "train", "predict", "evaluate", "export", "download", "model_options"},
-    {"estimator", "cluster", "reports", "outputs"},
-    {"training", "inference", "ensemble", "scoring", "model", "calibration"},
+    {"estimator", "cluster", "seeds", "outputs"},
+    {"training", "reports", "inference", "ensemble", "scoring", "model", "calibration"},
     {"recipes"},
     {"layers", "updates", "init"},
     {"ops"},

@@ -10,7 +10,11 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 @pytest.mark.parametrize(
     ("name", "phrases"),
-    [("1-the-first-post", ["(None, 128, 5, 5)"]), ("2-your-own-network", ["Stopped.", "The weights are the same."])],
+    [
+        ("1-the-first-post", ["(None, 128, 5, 5)"]),
+        ("2-your-own-network", ["Stopped.", "The weights are the same."]),
+        ("3-your-own-images", ["station 2", "corrected_low"]),
+    ],
 )
 def test_a_notebook_runs_and_its_network_learns(name, phrases, tmp_path):
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)

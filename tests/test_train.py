@@ -69,6 +69,21 @@ def test_the_metrics_follow_from_validation_csv_which_holds_the_best_epoch(unbro
     assert len(history) == 4 and metrics["skipped"] == 0
 
 
+def test_a_run_ends_with_its_report(unbroken):
+    loss = json.loads((unbroken / "metrics.json").read_text())["log_loss"]
+    assert f"{loss:.3f}" in (unbroken / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_table_merges_and_drops_classes_and_the_model_keeps_it(tmp_path):
+    data = generate(tmp_path / "images", n_classes=4, per_class=8)
+    first, second, third, fourth = sorted(folder.name for folder in data.iterdir())
+    (tmp_path / "classes.csv").write_text(f"label;new_label\n{first};both\n{second};both\n{third};\n")
+    assert main(command(data, tmp_path / "run", f"--classes={tmp_path / 'classes.csv'}")) == 0
+    model = load_model(tmp_path / "run")
+    assert model.classes == sorted(["both", fourth]) and len(model.fingerprints) == 18
+    assert model.merges == {first: "both", second: "both", third: ""} and "classes" not in model.training
+
+
 def test_the_model_knows_the_images_that_it_learnt_from_and_no_others(data, unbroken):
     dataset = load_dataset([data], Preprocessing(20), progress=False)
     learnt = matches(dataset.fingerprints, load_model(unbroken).fingerprints)

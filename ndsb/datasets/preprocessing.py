@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ndsb.datasets.aligning import aligned
 from ndsb.datasets.foreground import to_ink, trimmed, without_scale_bar
 from ndsb.datasets.pictures import Picture, in_colour, in_grey
 from ndsb.datasets.resizing import resized
 from ndsb.errors import UserError
+
+Fit = Literal["pad", "stretch", "align"]
 
 MAX_SIDE = 2048
 # Around a trimmed organism, in its own pixels: room to turn it, and a limit to how far a speck is enlarged.
@@ -29,21 +32,21 @@ def stacked(images: Sequence[Prepared]) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Fit a picture into a square: "pad" keeps its aspect and centres it, "stretch" fills the square.
+    """Fit a picture into a square: "pad" keeps its aspect, "stretch" fills the square, "align" stands it upright.
 
     `trim` first cuts away blank margins. `colour` keeps red, green and blue apart.
     """
 
     side: int
-    fit: Literal["pad", "stretch"] = "pad"
+    fit: Fit = "pad"
     trim: bool = False
     colour: bool = False
 
     def __post_init__(self) -> None:
         if type(self.side) is not int or not 1 <= self.side <= MAX_SIDE:
             raise UserError(f"side must be a whole number of pixels from 1 to {MAX_SIDE}, not {self.side!r}.")
-        if self.fit not in ("pad", "stretch"):
-            raise UserError(f"fit must be 'pad' or 'stretch', not {self.fit!r}.")
+        if self.fit not in get_args(Fit):
+            raise UserError(f"fit must be 'pad', 'stretch' or 'align', not {self.fit!r}.")
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -56,6 +59,8 @@ class Preprocessing:
                 f"not {picture.dtype} of shape {picture.shape}."
             )
         ink = without_scale_bar(to_ink(in_colour(picture) if self.colour else in_grey(picture)))
+        if self.fit == "align":
+            return Prepared(*aligned(ink, self.side))
         ink, margin = (trimmed(ink), MARGIN) if self.trim else (ink, 0)
         size = ink.shape[0] + 2 * margin, ink.shape[1] + 2 * margin
         frame = (max(size),) * 2 if self.fit == "pad" else size

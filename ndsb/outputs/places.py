@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ndsb.datasets.records import SUFFIXES
 from ndsb.errors import UserError
+from ndsb.model import members_of
+from ndsb.reports import REPORT
 from ndsb.training.folder import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, VALIDATION
 
 # This protects the images inside an input folder, and models and data that the command does not name.
@@ -19,7 +21,7 @@ def check_table_place(path: Path, sources: Sequence[Path], option: str = "--out"
     _check_not_a_source(path, sources, option)
     if target.suffix.lower() in _NOT_TABLES:
         raise UserError(f"The result is a table, and {path} names a {target.suffix} file. {advice}")
-    if target.name in (HISTORY, VALIDATION, METRICS) and _holds_a_run(target.parent):
+    if target.name in (HISTORY, VALIDATION, METRICS, REPORT) and _holds_a_run(target.parent):
         raise UserError(f"{path} is one of its run's own files. {advice}")
 
 
@@ -35,7 +37,7 @@ def check_scores_place(folder: Path, sources: Sequence[Path]) -> None:
             f"{folder} holds a run, whose own scores would be lost. "
             f"Choose another --out, such as {folder / 'evaluation'}."
         )
-    for name in (VALIDATION, METRICS):
+    for name in (VALIDATION, METRICS, REPORT):
         _check_not_a_source(folder / name, sources)
 
 
@@ -45,4 +47,4 @@ def _check_not_a_source(path: Path, sources: Sequence[Path], option: str = "--ou
 
 
 def _holds_a_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (RECIPE, MODEL, CHECKPOINT))
+    return any((run / name).exists() for run in members_of(folder) for name in (RECIPE, MODEL, CHECKPOINT))

@@ -24,7 +24,7 @@ RECIPES: dict[str, type[Recipe]] = {
     "cyclic": Cyclic,
     "resnet18": ResNet18,
 }
-PLACES = {"data", "validation_list", "init", "teachers", "unlabelled", "backend"}
+PLACES = {"data", "classes", "validation_list", "init", "teachers", "unlabelled", "backend"}
 _KINDS: dict[str, type[Recipe]] = {**RECIPES, "layers": Listed, "python": Coded}
 
 

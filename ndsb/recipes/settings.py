@@ -11,6 +11,7 @@ from pydantic import (
     NonNegativeInt,
 )
 
+from ndsb.datasets.preprocessing import Fit
 from ndsb.recipes.wiring import Layers, connect, with_sizes
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -24,7 +25,6 @@ Amount = Annotated[float, Field(ge=0, le=1e6)]
 Fall = Annotated[float, Field(ge=1)]
 Optimizer = Literal["momentum", "nesterov", "adamw", "muon"]
 Schedule = Literal["halving", "linear"]
-Fit = Literal["pad", "stretch"]
 Colour = bool | Literal["auto"]
 Shear = Annotated[float, Field(ge=0, le=60)]
 Seed = Annotated[NonNegativeInt, Field(lt=2**63)]
@@ -46,6 +46,7 @@ class Recipe(BaseModel):
     network: str
 
     data: list[str] = []
+    classes: str = ""
     validation: Share = 0.1
     validation_list: str = ""
     calibration: Fraction = 0.0

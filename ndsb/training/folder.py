@@ -11,6 +11,7 @@ from ndsb.errors import UserError
 from ndsb.files import write_bytes
 from ndsb.recipes import Recipe, as_toml, make_recipe, read_settings
 from ndsb.recipes.reading import PLACES, differences
+from ndsb.reports import REPORT
 
 RUNS = Path("runs")
 RECIPE, MODEL, CHECKPOINT = "recipe.toml", "model.h5", "checkpoint.h5"
@@ -59,7 +60,7 @@ def check_free(folder: Path) -> None:
 @contextmanager
 def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
     """Hold the folder, or a new numbered one, against other runs."""
-    folder = folder or _new_numbered_run()
+    folder = folder or new_numbered_run()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
@@ -69,13 +70,13 @@ def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
         if not resume:
             check_free(folder)
             write_recipe(folder, recipe)
-        for name in (RECIPE, MODEL, CHECKPOINT, HISTORY, VALIDATION, METRICS):
+        for name in (RECIPE, MODEL, CHECKPOINT, HISTORY, VALIDATION, METRICS, REPORT):
             for left_by_a_kill in folder.glob(f".{name}.*.partial"):
                 left_by_a_kill.unlink()
         yield folder
 
 
-def _new_numbered_run() -> Path:
+def new_numbered_run() -> Path:
     RUNS.mkdir(exist_ok=True)
     number = max((int(run.name) for run in _numbered_runs()), default=0)
     while True:

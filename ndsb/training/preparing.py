@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ndsb.datasets import Dataset, Preprocessing, load_dataset, matches
+from ndsb.datasets import Dataset, Preprocessing, load_dataset, matches, read_merges, read_records, split_note
 from ndsb.datasets.colours import have_colour
 from ndsb.ensemble import load_ensemble
 from ndsb.errors import UserError
@@ -28,7 +28,8 @@ def prepare(
     teachers = load_ensemble(list(map(Path, recipe.teachers)), backend=recipe.backend) if recipe.teachers else None
     colour = have_colour(paths) if recipe.colour == "auto" else recipe.colour
     way = Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
-    dataset = _announced(load_dataset(paths, way, show), say)
+    merges = _merges(recipe, paths)
+    dataset = _announced(load_dataset(paths, way, show, merges=merges), say)
     if len(dataset.classes) < 2:
         raise UserError(
             f"There is only one class, {dataset.classes[0]}. Name a folder that holds two or more class folders."
@@ -38,12 +39,14 @@ def prepare(
     learnt = [source.fingerprints for source in (first, earlier, teachers) if source]
     parts = divide(recipe, dataset, np.concatenate(learnt))
     say(_division(recipe, dataset, parts))
+    if not recipe.validation_list and (note := split_note(dataset, parts.training, parts.validation)):
+        say(note)
     learnt.append(dataset.fingerprints[parts.training])
 
     soft = extra = None
     if teachers:
         say("The teachers are labelling the images.")
-        soft = taught(teachers, paths, dataset, parts.training, dataset.classes, show)
+        soft = taught(teachers, paths, dataset, parts.training, dataset.classes, show, merges)
     if teachers and (places := list(map(Path, recipe.unlabelled))):
         pool = _announced(load_dataset(places, way, show, labelled=False), say)
         usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, parts.training, axis=0)))
@@ -53,8 +56,16 @@ def prepare(
         extra = taught(teachers, places, pool, usable, dataset.classes, show)
         learnt.append(pool.fingerprints[usable])
 
-    first = dataclasses.replace(first, fingerprints=np.unique(np.concatenate(learnt), axis=0))
+    fingerprints = np.unique(np.concatenate(learnt), axis=0)
+    first = dataclasses.replace(first, fingerprints=fingerprints, merges=merges, category_ids=dataset.category_ids)
     return Lessons(recipe, dataset, parts.training, soft, extra), parts, first, network
+
+
+def _merges(recipe: Recipe, paths: list[Path]) -> dict[str, str]:
+    if not recipe.classes:
+        return {}
+    records = read_records(paths, labelled=True, note=lambda _: None)
+    return read_merges(Path(recipe.classes), {str(record.label) for record in records})
 
 
 def _announced(dataset: Dataset, say: Say) -> Dataset:

@@ -18,6 +18,7 @@ from ndsb.ops import backends
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, set_values
 from ndsb.recipes.reading import differences
+from ndsb.reports import Tally, write_report
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.calibrating import calibrated
 from ndsb.training.folder import METRICS, MODEL, RECIPE, VALIDATION, check_free, claim, stored_recipe
@@ -113,8 +114,8 @@ def _finish(loop: Loop, parts: Parts) -> Result:
     set_values(loop.network.variables, loop.kept)
     model = calibrated(loop.model, predictor, dataset, parts, temper=loop.recipe.calibration > 0)
     model.save(loop.folder / MODEL)
-    predictor.temperature = model.temperature
-    scores = write_validation(loop.folder / VALIDATION, dataset, predictor.batches(dataset, parts.validation))
+    tally = Tally(dataset)
+    scores = write_validation(loop.folder / VALIDATION, dataset, tally.batches(model, predictor, parts.validation))
     metrics = scores | {
         "epoch": progress.kept_epoch,
         "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(progress.history) < loop.epochs,
@@ -130,4 +131,5 @@ def _finish(loop: Loop, parts: Parts) -> Result:
         "generated_images": not loop.recipe.data,
     }
     write_metrics(loop.folder / METRICS, metrics)
+    write_report(loop.folder, tally, metrics, model, loop.network, progress.history)
     return Result(loop.folder, metrics, progress.history)

@@ -1,6 +1,6 @@
 """Knowledge transfer: the teachers' probabilities for labelled and unlabelled images, found once before training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,13 @@ from ndsb.training.lessons import Taught
 
 
 def taught(
-    teachers: Ensemble, paths: Sequence[Path], dataset: Dataset, indices: np.ndarray, classes: list[str], show: bool
+    teachers: Ensemble,
+    paths: Sequence[Path],
+    dataset: Dataset,
+    indices: np.ndarray,
+    classes: list[str],
+    show: bool,
+    merges: Mapping[str, str] | None = None,
 ) -> Taught:
     """`dataset` came from `paths`. The teachers read them again, in their own ways."""
     if unshared := set(classes) ^ set(teachers.classes):
@@ -21,7 +27,7 @@ def taught(
             f"Only the teachers, or only the data, have {name_some(sorted(unshared))}. "
             "Name teachers that have the data's classes."
         )
-    datasets = teachers.load(lambda way: load_dataset(paths, way, show, labelled=bool(dataset.classes)))
+    datasets = teachers.load(lambda way: load_dataset(paths, way, show, bool(dataset.classes), merges))
     if any(theirs.ids != dataset.ids for theirs in datasets.values()):
         raise UserError("The teachers found other images than the run did. Run again once all are in place.")
     columns = [teachers.classes.index(name) for name in classes]

@@ -1,0 +1,68 @@
+"""Training an ensemble: one recipe and one split with several seeds, here or on a Dask cluster."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ndsb.ensemble import load_ensemble
+from ndsb.errors import UserError
+from ndsb.model import member_folder
+from ndsb.outputs.evaluation import write_evaluation
+from ndsb.progress import say
+from ndsb.recipes import Recipe
+from ndsb.recipes.network import read_python
+from ndsb.training import train
+from ndsb.training.folder import RECIPE, check_free, new_numbered_run
+
+
+def train_seeds(
+    recipe: Recipe, count: int, out: Path | None, code: Path | None, resume: bool, scheduler: str | None
+) -> tuple[Path, dict[str, Any]]:
+    """The ensemble's folder and its metrics. `code` is the file that builds the network, if one does."""
+    if not recipe.data or (resume and not out):
+        raise UserError("--seeds needs DATA. To resume, give the same command again with --resume and --out.")
+    folder = out or new_numbered_run()
+    if not any(folder.glob(f"seed-*/{RECIPE}")):
+        if (folder / RECIPE).exists():
+            raise UserError(f"{folder} holds a single run. Leave out --seeds, or choose another --out.")
+        check_free(folder)
+    elif not resume:
+        raise UserError(f"{folder} already holds runs. Add --resume to go on with them, or choose another --out.")
+
+    split_seed = recipe.seed if recipe.split_seed is None else recipe.split_seed
+    members = {
+        member_folder(folder.resolve(), seed): recipe.model_copy(update={"seed": seed, "split_seed": split_seed})
+        for seed in range(recipe.seed, recipe.seed + count)
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    here = (_train_member(member, place, code, quiet=False) for place, member in members.items())
+    for place, loss in zip(members, _on_cluster(scheduler, members, code) if scheduler else here, strict=True):
+        say(f"{place.name} has ended, with log loss {loss:.3f}.")
+
+    ensemble = load_ensemble([folder], [code] if code else [], backend=recipe.backend)
+    return folder, write_evaluation(folder, list(map(Path, recipe.data)), recipe.validation_list or None, ensemble)
+
+
+def _on_cluster(address: str, members: dict[Path, Recipe], code: Path | None) -> Iterator[float]:
+    from ndsb.cluster import connect, run_on_cluster
+
+    with connect(address) as client:
+        # Numba's cache has no lock, so one worker compiles before all start.
+        list(run_on_cluster(client, [partial(_rehearse, next(iter(members.values())), code)]))
+        say(f"Training {len(members)} runs. Each one's history.csv shows how far it is.")
+        yield from run_on_cluster(client, [partial(_train_member, m, place, code) for place, m in members.items()])
+
+
+def _rehearse(recipe: Recipe, code: Path | None) -> None:
+    with TemporaryDirectory() as folder:
+        _train_member(recipe.model_copy(update={"steps": 1, "views": 1}), Path(folder), code)
+
+
+def _train_member(recipe: Recipe, folder: Path, code: Path | None, quiet: bool = True) -> float:
+    """It always resumes, since Dask hands a dead worker's run to another."""
+    if not folder.parent.is_dir():
+        raise UserError(f"{folder.parent} is not there. Choose an --out on a file system that every worker has.")
+    build = read_python(code)[0] if code else None
+    return train(recipe, folder, build=build, resume=True, quiet=quiet).metrics["log_loss"]

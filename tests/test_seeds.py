@@ -1,0 +1,48 @@
+"""`train --seeds`, on one machine."""
+
+import json
+
+import numpy as np
+import pytest
+from tiny_run import LAYERS, probabilities, tiny_run
+from tomli_w import dumps
+
+from ndsb import predict, train
+
+
+@pytest.fixture(scope="module")
+def ensemble(tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("seeds"), tiny_run(tmp_path_factory.getbasetemp()).data
+    (folder / "tiny.toml").write_text(dumps({"side": 16, "epochs": 1, "validation": 0.25, "layers": LAYERS}))
+    command = [str(data), f"--recipe={folder / 'tiny.toml'}", f"--out={folder / 'run'}", "--seed=3", "--seeds=2"]
+    assert train.main(command) == 0
+    return data, folder / "run", command
+
+
+def test_members_share_one_split_and_their_folder_predicts_their_mean(ensemble, tmp_path):
+    data, run, _ = ensemble
+    first, second, both = (probabilities(place / "validation.csv") for place in (run / "seed-3", run / "seed-4", run))
+    assert first.keys() == second.keys() == both.keys()
+    assert json.loads((run / "metrics.json").read_text())["n_validation"] == len(both) == 9
+    assert predict.main([str(data), f"--model={run}", "--format=kaggle", f"--out={tmp_path / 'out.csv'}"]) == 0
+    predicted = probabilities(tmp_path / "out.csv")
+    for image in both:
+        assert not np.allclose(first[image], second[image])
+        np.testing.assert_allclose([both[image], predicted[image]], [(first[image] + second[image]) / 2] * 2, atol=1e-5)
+
+
+def test_an_ensemble_is_only_written_to_again_with_resume(ensemble, capsys):
+    _, run, command = ensemble
+    before = (run / "validation.csv").read_bytes()
+    assert train.main(command) == 2
+    assert "already holds runs" in capsys.readouterr().err
+    assert train.main([*command, "--resume", "--epochs=2"]) == 2
+    assert "started with epochs = 1" in capsys.readouterr().err
+    assert train.main([*command, "--resume"]) == 0
+    assert (run / "validation.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("options", [["--seeds=0"], ["--scheduler=tcp://127.0.0.1:1"], ["--seeds=2"]])
+def test_seeds_need_a_count_and_data(options, capsys):
+    assert train.main(options) == 2
+    assert "--seeds" in capsys.readouterr().err
