@@ -24,11 +24,11 @@ ACTIVATIONS = {"none": lambda x: x, "relu": torch.relu, "tanh": torch.tanh, "sig
 class Twin(nn.Module):
     """A recipe's layers in PyTorch. A convolution that batch norm follows has no bias, as is usual there."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, channels: int = 1, n_classes: int = N_CLASSES) -> None:
         super().__init__()
-        self.layers, self.parts = connect(recipe.describe()), nn.ModuleDict()
+        self.layers, self.parts, self.n_classes = connect(recipe.describe()), nn.ModuleDict(), n_classes
         self.normalised = {layer["inputs"][0] for layer in self.layers if layer["type"] == "batch_norm"}
-        self(torch.zeros(2, 1, recipe.side, recipe.side), torch.zeros(2, 2))
+        self(torch.zeros(2, channels, recipe.side, recipe.side), torch.zeros(2, 2))
 
     def forward(self, images: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
         outputs = {"images": images, "sizes": sizes}
@@ -40,7 +40,7 @@ class Twin(nn.Module):
         return y
 
     def apply_layer(self, layer: dict[str, Any], x: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
-        kind, name = layer["type"], layer["name"]
+        kind = layer["type"]
         if kind == "cyclic_slice":
             return torch.cat([x.rot90(-turns, (2, 3)) for turns in range(4)])
         if kind == "pool":
@@ -52,19 +52,23 @@ class Twin(nn.Module):
         if kind == "join":
             return torch.cat([x, *others], 1)
         x = x.flatten(1) if kind in ("hidden", "logistic") else x
-        if name not in self.parts:
-            self.parts[name] = self.make_part(layer, x)
-        y = self.parts[name](x)
+        y = self.part(layer, x)(x)
         if (pool := layer.get("pool", 2 if kind == "conv_pool" else 1)) > 1:
             y = functional.max_pool2d(y, pool)
         return y + others[0] if others else y
+
+    def part(self, layer: dict[str, Any], x: Any = None) -> nn.Module:
+        """Made to fit its first input."""
+        if (name := layer["name"].replace(".", "_")) not in self.parts:
+            self.parts[name] = self.make_part(layer, x)
+        return self.parts[name]
 
     def make_part(self, layer: dict[str, Any], x: torch.Tensor) -> nn.Module:
         kind, size, bias = layer["type"], layer.get("size", 3), layer["name"] not in self.normalised
         if kind == "batch_norm":
             return (nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d)(x.shape[1])
         if kind in ("hidden", "logistic"):
-            return nn.Linear(x.shape[1], layer.get("units", N_CLASSES), bias)
+            return nn.Linear(x.shape[1], layer.get("units", self.n_classes), bias)
         padding = size // 2 if kind == "conv" else 0
         return nn.Conv2d(x.shape[1], layer["maps"], size, layer.get("stride", 1), padding, bias=bias)
 
