@@ -54,8 +54,8 @@ class Ensemble:
     @cached_property
     def predictors(self) -> list[Predictor]:
         return [
-            Predictor(member.network, member.model.pixel_scale, self.backend, member.views, frozen=True)
-            for member in self.members
+            Predictor(m.network, m.model.pixel_scale, self.backend, m.views, frozen=True, fit=m.model.preprocessing.fit)
+            for m in self.members
         ]
 
     @property

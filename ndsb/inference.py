@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 from ndsb import augment
 from ndsb.calibration import softmax
 from ndsb.datasets import Dataset
+from ndsb.datasets.preprocessing import Fit
 from ndsb.kernels import memory
 from ndsb.ops.backends import compile_graph
 from ndsb.ops.cyclic import CyclicSlice
@@ -55,6 +56,13 @@ def view_transforms(count: int, quarter_turns: bool = True) -> np.ndarray:
     return augment.transforms(rotation=90 * (turns + np.array(fractions)), flip=flips == 1)
 
 
+def upright_view_transforms(count: int) -> np.ndarray:
+    """The same for aligned images: the plain one and its mirror image, then both leant and zoomed a little."""
+    rounds, flips = np.divmod(np.arange(count), 2)
+    # Steps that are no simple fraction of a circle never repeat.
+    return augment.transforms(rotation=8 * np.sin(2.4 * rounds), zoom=1.08 ** np.sin(4 * rounds), flip=flips == 1)
+
+
 def makes_quarter_turns(network: Network) -> bool:
     """Read from the graph, since a network that was built in Python has no list of layers."""
     return any(x.owner and isinstance(x.owner.op, CyclicSlice) for x in ancestors([network.prediction_logits]))
@@ -74,6 +82,7 @@ class Predictor:
         views: int = 1,
         frozen: bool = False,
         temperature: float = 1.0,
+        fit: Fit = "pad",
     ) -> None:
         self.pixel_scale, self.temperature = pixel_scale, temperature
         inputs = [network.inputs.images, network.inputs.sizes]
@@ -87,8 +96,10 @@ class Predictor:
         self.validate = compile_graph(inputs, outputs, backend)
         side = network.inputs.images.type.shape[2]
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // side**2), MOST_IN_A_BATCH)
+        quarter_turns = not makes_quarter_turns(network)
+        series = upright_view_transforms(views) if fit == "align" else view_transforms(views, quarter_turns)
         # The plain image needs no resampling.
-        self._transforms = [None, *view_transforms(views, not makes_quarter_turns(network))[1:]]
+        self._transforms = [None, *series[1:]]
 
     def plain(self) -> "Predictor":
         """The same function, without our further views."""

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from ndsb.augment import Augmentation, transforms, warp
 
@@ -33,15 +32,19 @@ def test_zoom_stretch_and_shear_reshape_a_round_blob(change, rows, columns, slop
     assert spread[0, 1] / spread[0, 0] == pytest.approx(slope, abs=0.02)
 
 
-def test_random_transforms_to_another_size_match_scipy():
+def cubic(distance, a=-0.75):
+    """Keys's kernel, as his paper has it."""
+    s = abs(distance)
+    return np.where(s < 1, (a + 2) * s**3 - (a + 3) * s**2 + 1, (s < 2) * a * (s**3 - 5 * s**2 + 8 * s - 4))
+
+
+def test_random_transforms_to_another_size_are_cubic_convolutions():
     drawn = Augmentation(180, True, 1.6, 0.2, 20, 1.3).draw(np.random.default_rng(1), 5)
     grid = np.append((np.mgrid[:9, :9] - 4) / 9, np.ones((1, 9, 9)), axis=0)
     for image, transform, ours in zip(IMAGES[:, :, :10], drawn, warp(IMAGES[:, :, :10], drawn, 9, 1), strict=True):
         rows, columns = np.tensordot(transform, grid, 1)
-        places = [rows * 12 + 5.5, columns * 10 + 4.5]
-        np.testing.assert_allclose(
-            ours, ndimage.map_coordinates(image * 1.0, places, order=1, mode="grid-constant"), atol=2e-3
-        )
+        down, across = cubic(rows[..., None] * 12 + 5.5 - range(12)), cubic(columns[..., None] * 10 + 4.5 - range(10))
+        np.testing.assert_allclose(ours, np.einsum("abr,rc,abc->ab", down, image, across).clip(0), atol=3e-3)
 
 
 def test_wild_transforms_read_only_background():

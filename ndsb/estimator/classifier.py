@@ -138,7 +138,13 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
             make_recipe(views=views)  # Checks its range.
             network = model.network(None if model.layers else read_recipe(self.recipe)[0])
             self._compiled[views, backend] = Predictor(
-                network, model.pixel_scale, backend, views, frozen=True, temperature=model.temperature
+                network,
+                model.pixel_scale,
+                backend,
+                views,
+                frozen=True,
+                temperature=model.temperature,
+                fit=model.preprocessing.fit,
             )
         return self._compiled[views, backend]
 

@@ -59,7 +59,7 @@ class Loop:
         self.recipe, self.dataset = recipe, dataset = lessons.recipe, lessons.dataset
         self.steps_an_epoch = lessons.steps_an_epoch
         self.train, self.state = compile_train(network, recipe)
-        self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views)
+        self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views, fit=recipe.fit)
 
         state = get_values(self.state)
         self._warm_up()
