@@ -17,6 +17,7 @@ class Augmentation:
     """How far each change may go, either way. The defaults change nothing."""
 
     rotation: float = 0.0  # degrees
+    half_turn: bool = False
     flip: bool = False
     zoom: float = 1.0  # a factor, such as 1.2 for 1 / 1.2 to 1.2
     shift: float = 0.0  # a fraction of the side
@@ -25,9 +26,9 @@ class Augmentation:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """`count` random transforms for `warp`."""
-        angle, flip, zoom, shear, stretch, *shift = rng.uniform(-1, 1, (7, count))
+        angle, turn, flip, zoom, shear, stretch, *shift = rng.uniform(-1, 1, (8, count))
         return transforms(
-            rotation=angle * self.rotation,
+            rotation=angle * self.rotation + 180 * (self.half_turn & (turn > 0)),
             flip=self.flip & (flip > 0),
             zoom=self.zoom**zoom,
             shift=np.transpose(shift) * self.shift,

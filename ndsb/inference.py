@@ -57,10 +57,12 @@ def view_transforms(count: int, quarter_turns: bool = True) -> np.ndarray:
 
 
 def upright_view_transforms(count: int) -> np.ndarray:
-    """The same for aligned images: the plain one and its mirror image, then both leant and zoomed a little."""
-    rounds, flips = np.divmod(np.arange(count), 2)
+    """The same for aligned images: the plain one, its mirror image, their half turns, then those leant and zoomed."""
+    rest, flips = np.divmod(np.arange(count), 2)
+    rounds, turns = np.divmod(rest, 2)
     # Steps that are no simple fraction of a circle never repeat.
-    return augment.transforms(rotation=8 * np.sin(2.4 * rounds), zoom=1.08 ** np.sin(4 * rounds), flip=flips == 1)
+    lean, zoom = 10 * np.sin(2.4 * rounds), 1.1 ** np.sin(4 * rounds)
+    return augment.transforms(rotation=180 * turns + lean, zoom=zoom, flip=flips == 1)
 
 
 def makes_quarter_turns(network: Network) -> bool:

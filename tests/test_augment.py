@@ -39,12 +39,18 @@ def cubic(distance, a=-0.75):
 
 
 def test_random_transforms_to_another_size_are_cubic_convolutions():
-    drawn = Augmentation(180, True, 1.6, 0.2, 20, 1.3).draw(np.random.default_rng(1), 5)
+    drawn = Augmentation(180, True, True, 1.6, 0.2, 20, 1.3).draw(np.random.default_rng(1), 5)
     grid = np.append((np.mgrid[:9, :9] - 4) / 9, np.ones((1, 9, 9)), axis=0)
     for image, transform, ours in zip(IMAGES[:, :, :10], drawn, warp(IMAGES[:, :, :10], drawn, 9, 1), strict=True):
         rows, columns = np.tensordot(transform, grid, 1)
         down, across = cubic(rows[..., None] * 12 + 5.5 - range(12)), cubic(columns[..., None] * 10 + 4.5 - range(10))
         np.testing.assert_allclose(ours, np.einsum("abr,rc,abc->ab", down, image, across).clip(0), atol=3e-3)
+
+
+def test_half_turns_and_flips_make_four_versions_equally_often():
+    drawn = Augmentation(half_turn=True, flip=True).draw(np.random.default_rng(0), 4000)
+    versions, counts = np.unique(drawn[:, [0, 1], [0, 1]].round(), axis=0, return_counts=True)
+    assert versions.tolist() == [[-1, -1], [-1, 1], [1, -1], [1, 1]] and counts == pytest.approx(1000, abs=100)
 
 
 def test_wild_transforms_read_only_background():

@@ -13,7 +13,7 @@ from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, t
 from ndsb import augment, inference
 from ndsb.datasets import Preprocessing, listing
 from ndsb.ensemble import Ensemble
-from ndsb.inference import Predictor, makes_quarter_turns, view_transforms
+from ndsb.inference import Predictor, makes_quarter_turns, upright_view_transforms, view_transforms
 from ndsb.outputs import answering, formats, resumable
 from ndsb.outputs.kaggle_classes import KAGGLE_CLASSES
 from ndsb.predict import main
@@ -165,6 +165,13 @@ def test_the_first_eight_views_are_the_quarter_turns_and_then_their_mirror_image
     image = np.random.default_rng(0).integers(256, size=(6, 6), dtype=np.uint8)
     expected = [np.rot90(side, -turns) for side in (image, image[:, ::-1]) for turns in range(4)]
     np.testing.assert_allclose(augment.warp(np.stack([image] * 8), view_transforms(8), 6, 1), expected, atol=1e-3)
+
+
+def test_an_aligned_images_views_keep_it_upright_and_all_differ():
+    image, views = np.random.default_rng(0).integers(256, size=(6, 6), dtype=np.uint8), upright_view_transforms(256)
+    expected = [image, image[:, ::-1], image[::-1, ::-1], image[::-1]]
+    np.testing.assert_allclose(augment.warp(np.stack([image] * 4), views[:4], 6, 1), expected, atol=1e-3)
+    assert len(np.unique(views.round(5), axis=0)) == 256 and abs(views[:, 0, 1]).max() < 0.2
 
 
 def test_later_views_halve_the_angles_between_the_earlier_ones():

@@ -1,13 +1,28 @@
-"""A good score in minutes: a few convolutions with batch norm on small images, trained by Muon."""
+"""The best score for the time given: a few convolutions with batch norm on upright images, trained by Muon."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from ndsb.recipes.settings import Count, Fraction, Layers, Rate, Side, Width, Widths
+from ndsb.recipes.settings import Amount, Count, Factor, Fit, Fraction, Layers, Rate, Shear, Side, Turn, Width, Widths
 from ndsb.recipes.turning import Turning
 
 SLOPE = 0.1
+
+# Under this many minutes, more steps of a smaller network score better.
+SHORT_MINUTES = 3
+SHORT = {
+    "side": 32,
+    "stages": [[24], [48], [96, 96], [256]],
+    "dropout": 0.1,
+    "rotation": 12.0,
+    "zoom": 1.12,
+    "stretch": 1.15,
+    "shear": 8.0,
+    "muon_rate": 0.05,
+}
+# At the full rates, a network soon forgets what it started from.
+FINE_TUNING = {"batch_size": 64, "learning_rate": 0.003, "muon_rate": 0.003, "weight_decay": 0.02}
 
 
 class Fast(Turning):
@@ -15,15 +30,32 @@ class Fast(Turning):
     stages: Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)] = [
         [32],
         [64],
-        [64, 128],
-        [128, 256],
+        [96, 128],
+        [192, 256],
     ]
     first_filter: Side = 5
     hidden: Width = 256
-    dropout: Fraction = 0.0
+    dropout: Fraction = 0.25
 
-    batch_size: Count = 128
-    learning_rate: Rate = 0.006
+    fit: Fit = "align"
+    rotation: Turn = 20.0
+    half_turn: bool = True
+    zoom: Factor = 1.2
+    stretch: Factor = 1.25
+    shear: Shear = 12.0
+
+    batch_size: Count = 256
+    learning_rate: Rate = 0.01
+    muon_rate: Rate = 0.03
+    weight_decay: Amount = 0.1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_job(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if settings.get("init") and settings.get("init_layers") != "conv":
+            return FINE_TUNING | settings
+        minutes = settings.get("minutes")
+        return SHORT | settings if isinstance(minutes, int | float) and 0 < minutes < SHORT_MINUTES else settings
 
     def body(self) -> Layers:
         layers: Layers = []

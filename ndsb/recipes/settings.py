@@ -63,6 +63,7 @@ class Recipe(BaseModel):
 
     copies: bool = False
     rotation: Turn = 0.0
+    half_turn: bool = False
     flip: bool = False
     zoom: Factor = 1.0
     shift: Fraction = 0.0
