@@ -10,9 +10,9 @@ from pytensor.tensor.special import softmax
 from ndsb.init import Rng, orthogonal
 from ndsb.layers.dropout import DropoutLayer
 from ndsb.layers.parameters import parameter
-from ndsb.ops import matmul
 from ndsb.ops.activations import Activation
 from ndsb.ops.likelihood import NegativeLogLikelihood, as_labels
+from ndsb.ops.matmul import matmul
 
 
 class HiddenLayer:

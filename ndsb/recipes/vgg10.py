@@ -42,7 +42,7 @@ class Vgg10(Recipe):
     dropout: Fraction = 0.25
     pixel_scale: Rate = 100.0
     views: Views = 8
-    epochs: Count = 2
+    epochs: Count = 3
     batch_size: Count = 128
     optimizer: Optimizer = "muon"
     learning_rate: Rate = 0.002
