@@ -8,6 +8,8 @@ from ndsb.recipes.settings import Count, Factor, Fraction, Layers, Rate, Shear, 
 from ndsb.recipes.turning import Turning
 
 SLOPE = 1 / 3
+# With no batch norm, this gain is what keeps the signal from fading over twelve layers.
+LEAKY = {"activation": SLOPE, "gain": (2 / (1 + SLOPE**2)) ** 0.5}
 MAXOUT_PIECES = 2
 
 
@@ -29,14 +31,14 @@ class Cyclic(Turning):
     stretch: Factor = 1.15
     views: Views = 4
     batch_size: Count = 32
-    learning_rate: Rate = 0.001
-    muon_rate: Rate = 0.005
+    learning_rate: Rate = 0.002
+    muon_rate: Rate = 0.01
 
     def body(self) -> Layers:
         layers: Layers = [{"type": "cyclic_slice"}]
         for stage, widths in enumerate(self.stages):
             for index, maps in enumerate(widths):
-                layers.append({"name": f"conv{stage}_{index}", "type": "conv", "maps": maps, "activation": SLOPE})
+                layers.append({"name": f"conv{stage}_{index}", "type": "conv", "maps": maps, **LEAKY})
             layers += [{"type": "pool", "size": 3, "stride": 2}, {"type": "cyclic_roll"}]
         return [
             *layers,
@@ -52,4 +54,4 @@ class Cyclic(Turning):
         dropout, hidden = {"type": "dropout", "dropout": self.dropout}, {"name": name, "type": "hidden"}
         if self.maxout:
             return [dropout, hidden | {"units": 2 * MAXOUT_PIECES * self.hidden}, {"type": "maxout"}]
-        return [dropout, hidden | {"units": self.hidden, "activation": SLOPE}]
+        return [dropout, hidden | {"units": self.hidden, **LEAKY}]

@@ -13,13 +13,14 @@ SLOPE = 0.1
 SHORT_MINUTES = 3
 SHORT = {
     "side": 32,
-    "stages": [[24], [48], [96, 96], [256]],
-    "dropout": 0.1,
+    "stages": [[16], [48], [64, 96], [160]],
+    "dropout": 0.0,
     "rotation": 12.0,
     "zoom": 1.12,
     "stretch": 1.15,
     "shear": 8.0,
-    "muon_rate": 0.05,
+    "muon_rate": 0.06,
+    "weight_decay": 0.08,
 }
 # At the full rates, a network soon forgets what it started from.
 FINE_TUNING = {"batch_size": 64, "learning_rate": 0.003, "muon_rate": 0.003, "weight_decay": 0.02}
@@ -28,14 +29,14 @@ FINE_TUNING = {"batch_size": 64, "learning_rate": 0.003, "muon_rate": 0.003, "we
 class Fast(Turning):
     network: str = "fast"
     stages: Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)] = [
-        [32],
+        [24],
         [64],
         [96, 128],
-        [192, 256],
+        [160, 192],
     ]
     first_filter: Side = 5
     hidden: Width = 256
-    dropout: Fraction = 0.25
+    dropout: Fraction = 0.2
 
     fit: Fit = "align"
     rotation: Turn = 20.0
@@ -46,7 +47,7 @@ class Fast(Turning):
 
     batch_size: Count = 256
     learning_rate: Rate = 0.01
-    muon_rate: Rate = 0.03
+    muon_rate: Rate = 0.035
     weight_decay: Amount = 0.1
 
     @model_validator(mode="before")
