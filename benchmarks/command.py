@@ -14,17 +14,17 @@ import numpy as np
 from timing import Row
 
 from ndsb.datasets import generate
-from ndsb.recipes import make_recipe
 
 FEW, MANY = 100, 1000  # images in each of ten classes
 
-# Runs the command, and reports when its first step ended and how long the compiled functions took.
+# Runs the command, and reports each call of a compiled function inside the training loop.
 WATCHED = """
 import json, resource, sys, time
 from pytensor.compile import Function
 from ndsb.train import main
+from ndsb.training.loop import Loop
 
-calls, call = [], Function.__call__
+calls, call, run = [], Function.__call__, Loop.run
 
 def timed(*args):
     start = time.time()
@@ -32,7 +32,12 @@ def timed(*args):
     calls.append((start, time.time()))
     return result
 
-Function.__call__ = timed
+def watched(*args, **options):
+    Function.__call__ = timed
+    run(*args, **options)
+    Function.__call__ = call
+
+Loop.run = watched
 main(sys.argv[1:])
 print(json.dumps({"calls": calls, "kB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}))
 """
@@ -41,13 +46,10 @@ print(json.dumps({"calls": calls, "kB": resource.getrusage(resource.RUSAGE_SELF)
 def _run(data: Path, out: Path, environment: dict[str, str]) -> dict[str, float]:
     start, command = time.time(), [sys.executable, "-c", WATCHED, str(data), "--out", str(out), "--epochs", "1"]
     output = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
-    seen, metrics = json.loads(output.splitlines()[-1]), json.loads((out / "metrics.json").read_text())
+    seen = json.loads(output.splitlines()[-1])
     with (out / "history.csv").open() as file:
         epoch = float(next(csv.DictReader(file))["seconds"])
-    # Two calls warm up, and the last ones score the kept model a second time.
-    steps = -(-metrics["n_train"] // make_recipe("lenet").batch_size)
-    calls = np.array(seen["calls"][2:])
-    calls = calls[: (len(calls) + steps) // 2]
+    calls = np.array(seen["calls"])
     return {"first": calls[0, 1] - start, "epoch": epoch, "bare": np.diff(calls).sum(), "GB": seen["kB"] / 1e6}
 
 

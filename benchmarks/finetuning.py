@@ -26,7 +26,7 @@ from ndsb.training.folder import stored_recipe
 from ndsb.training.schedules import learning_rate
 
 # The peer takes our images, augmentation and schedule, as they are in this recipe.
-RECIPE: Recipe = make_recipe("resnet18", batch_size=32)
+RECIPE: Recipe = make_recipe("resnet18")
 MILLISECONDS = 1000
 
 
@@ -73,7 +73,7 @@ def probabilities(twin: Twin, dataset: Dataset, indices: np.ndarray) -> np.ndarr
 
 def row(run: Path) -> str:
     ours, metrics = stored_recipe(run), json.loads((run / "metrics.json").read_text())
-    paths, seconds = list(map(Path, ours.data)), 2 * (60 * ours.minutes or metrics["train_seconds"])
+    paths, seconds = list(map(Path, ours.data)), 2 * metrics["train_seconds"]
     dataset = load_dataset(paths, Preprocessing(RECIPE.side, RECIPE.fit, RECIPE.trim, have_colour(paths)))
     with (run / "validation.csv").open(newline="", encoding="utf-8") as file:
         scored = np.isin(dataset.ids, [line["image"] for line in csv.DictReader(file)])

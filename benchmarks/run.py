@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 
-SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", "command", "files", "kernels"]
+SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", "command", "files", "cluster", "kernels"]
 
 # The allocator keeps large blocks, which spares PyTorch a page fault for every 4 kB of every step.
 FOR_ALL = {
@@ -22,6 +22,8 @@ AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    # torch.compile would take wider code from its usual cache.
+    "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1",
 }
 
 
@@ -41,12 +43,12 @@ def main() -> None:
     for section in options.sections:
         # Libraries read these as they load, so each section gets a process of its own.
         environment = {name: value for name, value in os.environ.items() if name not in SLOW_BLAS}
-        environment |= {"narrow": FOR_ALL | AVX2, "command": {}, "files": {}}.get(section, FOR_ALL)
+        environment |= {"narrow": FOR_ALL | AVX2, "command": {}, "files": {}, "cluster": {}}.get(section, FOR_ALL)
         subprocess.run([sys.executable, *sys.argv, "--inside", section], env=environment, check=True)
 
 
 def run_section(section: str, options: argparse.Namespace) -> None:
-    if section in ("command", "files", "kernels"):
+    if section in ("command", "files", "cluster", "kernels"):
         rows = importlib.import_module(section).rows()
     else:
         import steps
