@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ndsb.calibration import UNCLASSIFIED
 from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset, matches
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
@@ -60,6 +61,7 @@ def write_evaluation(
             yield batch, answers.each
 
     scores = write_validation(folder / VALIDATION, relabelled, batches())
+    n_unclassified = sum(count for (_, label), count in tally.decided.items() if label == UNCLASSIFIED)
     metrics = {
         "log_loss": scores["log_loss"],
         "accuracy": scores["accuracy"],
@@ -71,7 +73,8 @@ def write_evaluation(
         "n_calibrated": len(unlearnt) - len(scored),
         "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
         "n_novel": tally.n_novel,
-        "unsuited": is_unsuited(tally.n_novel, len(scored)),
+        "n_unclassified": n_unclassified,
+        "unsuited": is_unsuited(tally.n_novel, n_unclassified, len(scored), ensemble.calibration),
         "n_dropped": int(np.sum(labels == DROPPED)),
         "unknown_classes": dict(unknown),
         "skipped": len(dataset.skipped),

@@ -117,8 +117,9 @@ def _summary(results: Results) -> Summary:
     for path, count in results.listing.counts.items():
         verdicts, start = results.verdicts[start : start + count], start + count
         novel, answered = int(np.sum(verdicts["novelty"] > 1)), int(np.sum(verdicts["label"] != SKIPPED))
-        if is_unsuited(novel, answered):
-            unsuited[path] = novel / answered
+        unclassified = int(np.sum(verdicts["label"] == UNCLASSIFIED))
+        if is_unsuited(novel, unclassified, answered, results.ensemble.calibration):
+            unsuited[path] = unclassified / answered
     skipped = int(np.sum(labels == SKIPPED))
     return Summary(len(labels) - skipped, int(np.sum(labels == UNCLASSIFIED)), skipped, unsuited)
 
