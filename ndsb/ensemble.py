@@ -136,7 +136,7 @@ def load_ensemble(
 
     Without `views`, each model has as many as its validation had.
     """
-    paths = [member for path in paths for member in members_of(path)]
+    paths = [member for path in paths for member in _finished_members(path)]
     models = [load_model(path) for path in paths]
     for path, model in zip(paths, models, strict=True):
         if unshared := set(model.classes) ^ set(models[0].classes):
@@ -152,6 +152,15 @@ def load_ensemble(
         build, code = (read_python(recipe)[0], recipe.read_bytes()) if recipe else (None, b"")
         members.append(Member(model, model.network(build), views or model.training.get("views", 1), code))
     return Ensemble(members, backend)
+
+
+def _finished_members(path: Path) -> list[Path]:
+    members = members_of(path)
+    if members != [path] and not all((folder / "metrics.json").exists() for folder in (path, *members)):
+        raise UserError(
+            f"The ensemble in {path} is unfinished. Add --resume to its command, or name single runs in it."
+        )
+    return members
 
 
 def _recipe_for_each(coded: list[Path], recipes: Sequence[Path]) -> Sequence[Path]:

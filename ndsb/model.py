@@ -78,6 +78,8 @@ def members_of(name: Path) -> list[Path]:
 
 
 def load_model(name: str | Path) -> Model:
+    if (members := members_of(Path(name))) != [Path(name)]:
+        raise UserError(f"{name} holds an ensemble, and this takes one model. Name a member, such as {members[0]}.")
     description, groups = storage.load(
         model_file(name), "model", "`train --resume` writes it again from the checkpoint."
     )

@@ -1,5 +1,6 @@
 """Training an ensemble: one recipe and one split with several seeds, here or on a Dask cluster."""
 
+import shlex
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any
 
 from ndsb.ensemble import load_ensemble
 from ndsb.errors import UserError
-from ndsb.model import member_folder
+from ndsb.model import member_folder, members_of
 from ndsb.outputs.evaluation import write_evaluation
 from ndsb.progress import say
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import read_python
+from ndsb.recipes.reading import differences
 from ndsb.training import train
-from ndsb.training.folder import RECIPE, check_free, new_numbered_run
+from ndsb.training.folder import RECIPE, check_free, new_numbered_run, stored_recipe
 
 
 def train_seeds(
@@ -32,17 +34,30 @@ def train_seeds(
         raise UserError(f"{folder} already holds runs. Add --resume to go on with them, or choose another --out.")
 
     split_seed = recipe.seed if recipe.split_seed is None else recipe.split_seed
+    for stored in map(stored_recipe, members_of(folder)):
+        if stored and (changed := differences(stored, _shared(recipe, split_seed))):
+            raise UserError(f"The runs in {folder} have {', '.join(changed)}. Set the same, or choose another --out.")
     members = {
         member_folder(folder.resolve(), seed): recipe.model_copy(update={"seed": seed, "split_seed": split_seed})
         for seed in range(recipe.seed, recipe.seed + count)
     }
     folder.mkdir(parents=True, exist_ok=True)
     here = (_train_member(member, place, code, quiet=False) for place, member in members.items())
-    for place, loss in zip(members, _on_cluster(scheduler, members, code) if scheduler else here, strict=True):
-        say(f"{place.name} has ended, with log loss {loss:.3f}.")
+    try:
+        for place, loss in zip(members, _on_cluster(scheduler, members, code) if scheduler else here, strict=True):
+            say(f"{place.name} has ended, with log loss {loss:.3f}.")
+    except (KeyboardInterrupt, OSError) as stop:
+        # In place of the advice for one member.
+        stop.__notes__ = [f"To go on, give the same command with --resume --out {shlex.quote(str(folder))}"]
+        raise
 
-    ensemble = load_ensemble([folder], [code] if code else [], backend=recipe.backend)
+    ensemble = load_ensemble(members_of(folder), [code] if code else [], backend=recipe.backend)
     return folder, write_evaluation(folder, list(map(Path, recipe.data)), recipe.validation_list or None, ensemble)
+
+
+def _shared(recipe: Recipe, split_seed: int) -> dict[str, Any]:
+    """The settings that decide the split, which all members must have in common."""
+    return recipe.model_dump(include={"validation", "calibration"}) | {"split_seed": split_seed}
 
 
 def _on_cluster(address: str, members: dict[Path, Recipe], code: Path | None) -> Iterator[float]:

@@ -86,7 +86,10 @@ def _train(options: argparse.Namespace) -> int:
         defaults = stored.model_dump() if same_network else {}
     elif not (defaults | settings).get("data"):
         if options.resume:
-            raise UserError(f"There is no run to resume in {out or 'runs/'}. Check --out, or leave out --resume.")
+            raise UserError(
+                f"There is no run to resume in {out or 'runs/'}. Check --out, or leave out --resume. "
+                "An ensemble resumes by its whole command, with DATA and --seeds."
+            )
         defaults = {"epochs": DEMO_EPOCHS} | defaults
     recipe = make_recipe(**defaults | settings)
     result = train(recipe, out, build=build, resume=options.resume)

@@ -46,3 +46,24 @@ def test_an_ensemble_is_only_written_to_again_with_resume(ensemble, capsys):
 def test_seeds_need_a_count_and_data(options, capsys):
     assert train.main(options) == 2
     assert "--seeds" in capsys.readouterr().err
+
+
+def test_a_member_with_another_split_cannot_join(ensemble, capsys):
+    _, run, command = ensemble
+    assert train.main([*command, "--resume", "--seed=7", "--seeds=1"]) == 2
+    assert "split_seed = 3" in capsys.readouterr().err and not (run / "seed-7").exists()
+
+
+def test_an_interrupted_ensemble_says_how_to_go_on_and_is_no_model_yet(ensemble, tmp_path, monkeypatch, capsys):
+    data, run, command = ensemble
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ndsb.training.run._finish", interrupt)
+    assert train.main([*command, f"--out={tmp_path / 'run'}"]) == 130
+    assert capsys.readouterr().err.endswith(f"same command with --resume --out {tmp_path / 'run'}\n")
+    assert predict.main([str(data), f"--model={tmp_path / 'run'}", f"--out={tmp_path / 'out.csv'}"]) == 2
+    assert "unfinished" in capsys.readouterr().err
+    assert train.main([str(data), f"--init={run}", f"--out={tmp_path / 'next'}"]) == 2
+    assert "Name a member" in capsys.readouterr().err

@@ -12,7 +12,9 @@ from ndsb.datasets import Preprocessing, generate, load_dataset, matches
 from ndsb.errors import UserError
 from ndsb.model import load_model
 from ndsb.recipes import make_recipe
+from ndsb.train import main
 from ndsb.training import train
+from ndsb.training.folder import stored_recipe
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +89,31 @@ def test_colour_is_noticed_and_tells_apart_what_grey_cannot(tiny, tmp_path):
     result = student(tmp_path / "data", tmp_path / "run", init=str(tiny.run), colour="auto", rotation=90.0)
     assert load_model(result.folder).preprocessing.colour and result.metrics["accuracy"] == 1
     assert not load_model(student(tiny.data, tmp_path / "grey", colour="auto", epochs=1).folder).preprocessing.colour
+
+
+def test_a_student_on_another_split_is_calibrated_where_its_teacher_was(tmp_path):
+    data = generate(tmp_path / "data", 3, 60)
+    student(data, tmp_path / "teacher", epochs=1, calibration=0.2)
+    result = student(data, tmp_path / "run", epochs=1, calibration=0.2, seed=1, teachers=str(tmp_path / "teacher"))
+    theirs, ours = (load_model(tmp_path / name).calibration.fingerprints for name in ("teacher", "run"))
+    assert matches(ours, theirs).all() and result.metrics["n_calibration"] >= len(theirs) // 2
+
+
+def test_init_overrules_the_networks_settings_aloud_and_the_same_command_resumes(tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    command = [str(tiny.data), "--recipe=fast", "--init=pretrained", "--set", "steps=1", "side=64", "hidden=32"]
+    assert main(command) == 0
+    assert "keeps its own hidden, side." in capsys.readouterr().err
+    used = stored_recipe(tmp_path / "runs" / "001")
+    assert (used.side, used.hidden) == (48, 256)
+    assert main([*command, "--resume"]) == 0
+    assert not (tmp_path / "runs" / "002").exists()
+
+
+def test_a_validation_list_may_name_images_of_a_dropped_class(tiny, tmp_path):
+    (tmp_path / "drop.csv").write_text("label,new_label\nCératium,\n", "utf-8")
+    listed = [f"{folder.name}/{min(folder.iterdir()).name}" for folder in tiny.data.iterdir()]
+    (tmp_path / "list.txt").write_text("\n".join(listed), "utf-8")
+    tables = {"classes": str(tmp_path / "drop.csv"), "validation_list": str(tmp_path / "list.txt")}
+    metrics = student(tiny.data, tmp_path / "run", epochs=1, **tables).metrics
+    assert (metrics["n_classes"], metrics["n_validation"], metrics["n_train"]) == (2, 2, 22)

@@ -92,4 +92,5 @@ def differences(recipe: Recipe, settings: Mapping[str, Any]) -> list[str]:
         return [f"network = {recipe.network}"]
     stored = recipe.model_dump()
     changed = make_recipe(**stored | dict(settings)).model_dump()
-    return [f"{key} = {value!r}" for key, value in stored.items() if changed[key] != value and key not in PLACES]
+    free = PLACES | recipe.decided_by_init()
+    return [f"{key} = {value!r}" for key, value in stored.items() if changed[key] != value and key not in free]

@@ -94,6 +94,13 @@ class Recipe(BaseModel):
     l2: Amount = 0.0
     l2_fall: Fall = 1.0
 
+    def decided_by_init(self) -> set[str]:
+        """The settings that come with a network that is taken whole."""
+        own = type(self).model_fields.keys() - Recipe.model_fields.keys()
+        return (
+            own | {"side", "fit", "trim", "pixel_scale", "sizes"} if self.init and self.init_layers == "all" else set()
+        )
+
     def describe(self) -> Layers:
         """The network as named layers, which `network.py` builds and `model.h5` stores."""
         layers = connect(self.body())

@@ -172,11 +172,15 @@ class Loop:
     def _check(self, loss: float, limit: float) -> None:
         if not loss < limit:
             self._write_results()
-            epoch, rate = self.progress.kept_epoch, self.recipe.learning_rate / 10
+            epoch, keys = (
+                self.progress.kept_epoch,
+                ["learning_rate", *["muon_rate"] * (self.recipe.optimizer == "muon")],
+            )
+            rates = " ".join(f"{key}={getattr(self.recipe, key) / 10:g}" for key in keys)
             kept = f"{self.folder / MODEL} keeps epoch {epoch}." if epoch else "No epoch was worth keeping."
             raise Diverged(
                 f"Training diverged in epoch {len(self.progress.history) + 1}: the loss is {loss:.3g}. {kept} "
-                f"Start a new run with a lower rate, such as --set learning_rate={rate:g}."
+                f"Start a new run with a lower rate, such as --set {rates}."
             )
 
     def _end_epoch(self, epoch: int, train_loss: float) -> str:

@@ -28,7 +28,7 @@ def prepare(
     teachers = load_ensemble(list(map(Path, recipe.teachers)), backend=recipe.backend) if recipe.teachers else None
     colour = have_colour(paths) if recipe.colour == "auto" else recipe.colour
     way = Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
-    merges = _merges(recipe, paths)
+    merges, dropped = _merges(recipe, paths)
     dataset = _announced(load_dataset(paths, way, show, merges=merges), say)
     if len(dataset.classes) < 2:
         raise UserError(
@@ -37,8 +37,12 @@ def prepare(
 
     first, network = first_model(recipe, way, dataset.classes, build, earlier)
     learnt = [source.fingerprints for source in (first, earlier, teachers) if source]
-    parts = divide(recipe, dataset, np.concatenate(learnt))
+    models = [*([earlier] if earlier else []), *(member.model for member in (teachers.members if teachers else []))]
+    parts = divide(recipe, dataset, np.concatenate(learnt), models, dropped)
     say(_division(recipe, dataset, parts))
+    if recipe.calibration and not len(parts.calibration):
+        cause = "An earlier model learnt the images to calibrate on" if models else "Too few images to calibrate on"
+        say(f"{cause}, so this model will have no thresholds and no corrected counts. Add new labelled images.")
     if not recipe.validation_list and (note := split_note(dataset, parts.training, parts.validation)):
         say(note)
     learnt.append(dataset.fingerprints[parts.training])
@@ -61,11 +65,13 @@ def prepare(
     return Lessons(recipe, dataset, parts.training, soft, extra), parts, first, network
 
 
-def _merges(recipe: Recipe, paths: list[Path]) -> dict[str, str]:
+def _merges(recipe: Recipe, paths: list[Path]) -> tuple[dict[str, str], set[str]]:
+    """Also the ids of the images that they drop."""
     if not recipe.classes:
-        return {}
-    records = read_records(paths, labelled=True, note=lambda _: None)
-    return read_merges(Path(recipe.classes), {str(record.label) for record in records})
+        return {}, set()
+    records = list(read_records(paths, labelled=True, note=lambda _: None))
+    merges = read_merges(Path(recipe.classes), {str(record.label) for record in records})
+    return merges, {record.id for record in records if merges.get(str(record.label)) == ""}
 
 
 def _announced(dataset: Dataset, say: Say) -> Dataset:

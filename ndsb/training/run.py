@@ -24,7 +24,7 @@ from ndsb.training.calibrating import calibrated
 from ndsb.training.folder import METRICS, MODEL, RECIPE, VALIDATION, check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
 from ndsb.training.preparing import Say, prepare
-from ndsb.training.start import Parts, with_preprocessing_of
+from ndsb.training.start import Parts, with_network_of
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,10 @@ def train(
 
     folder = None if out is None else Path(out)
     earlier = load_model(recipe.init) if recipe.init else None
-    recipe = with_preprocessing_of(recipe, earlier)
+    asked, recipe = recipe, with_network_of(recipe, earlier)
+    named = sorted(recipe.decided_by_init() & asked.model_fields_set)
+    if overruled := [key for key in named if getattr(asked, key) != getattr(recipe, key)]:
+        say(f"The model of --init keeps its own {', '.join(overruled)}. To have yours, add --set init_layers=conv.")
     stored = stored_recipe(folder) if resume and folder else None
     recipe, resume = (_as_resumed(recipe, stored), True) if stored else (recipe, False)
     if folder and not resume:

@@ -1,6 +1,7 @@
 """Where a run starts: its parts of the data, and the recipe's own network or what `init` takes from a model."""
 
 import re
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,19 +25,27 @@ class Parts(NamedTuple):
     n_learnt: int  # validation images left out because an earlier model learnt from them
 
 
-def with_preprocessing_of(recipe: Recipe, earlier: Model | None) -> Recipe:
-    """A network that is taken whole needs its images as it has always had them, though it may gain colour."""
+def with_network_of(recipe: Recipe, earlier: Model | None) -> Recipe:
+    """A network that is taken whole brings its settings and its preprocessing, though it may gain colour."""
     if earlier is None or recipe.init_layers == "conv":
         return recipe
-    way = earlier.preprocessing
-    taken = {"side": way.side, "fit": way.fit, "trim": way.trim, "pixel_scale": earlier.pixel_scale}
+    way, same_kind = earlier.preprocessing, earlier.training.get("network") == recipe.network
+    taken = {key: value for key, value in earlier.training.items() if same_kind and key in recipe.decided_by_init()}
+    taken |= {"side": way.side, "fit": way.fit, "trim": way.trim, "pixel_scale": earlier.pixel_scale}
     return recipe.model_copy(update=taken | {"colour": way.colour or recipe.colour})
 
 
-def divide(recipe: Recipe, dataset: Dataset, learnt: np.ndarray) -> Parts:
-    """`learnt` holds the fingerprints that `init` and the teachers know. Those images can only be trained on."""
+def divide(
+    recipe: Recipe, dataset: Dataset, learnt: np.ndarray, earlier: Sequence[Model] = (), dropped: Collection[str] = ()
+) -> Parts:
+    """`learnt` holds the fingerprints that `earlier` models know. Those images can only be trained on.
+
+    A validation list may name the `dropped` ids, which the dataset lacks.
+    """
     listed, seed = recipe.validation_list, recipe.seed if recipe.split_seed is None else recipe.split_seed
-    training, validation = split_by_list(dataset, listed) if listed else split(dataset, recipe.validation, seed)
+    training, validation = (
+        split_by_list(dataset, listed, dropped) if listed else split(dataset, recipe.validation, seed)
+    )
     unseen = ~matches(dataset.fingerprints, learnt)
     scored = validation[unseen[validation]]
     if not len(scored):
@@ -47,8 +56,13 @@ def divide(recipe: Recipe, dataset: Dataset, learnt: np.ndarray) -> Parts:
     if recipe.calibration:
         # With no seed of the run's, so that all runs on one split can join in an ensemble or teach each other.
         count = min(recipe.calibration * len(training), MOST_CALIBRATION_IMAGES)
-        calibration = hold_out(dataset, training, count / len(training), seed=0)
-        calibration = calibration[~np.isin(dataset.groups[calibration], dataset.groups[~unseen])]
+        choices = [hold_out(dataset, training, count / len(training), seed=0)]
+        # On another split, an earlier model has learnt most of those, but not the ones that it was calibrated on.
+        for model in earlier:
+            if model.calibration and model.training.get("calibration"):
+                theirs = training[matches(dataset.fingerprints[training], model.calibration.fingerprints)]
+                choices += [theirs] * (2 * len(theirs) < len(training))
+        calibration = max((c[~np.isin(dataset.groups[c], dataset.groups[~unseen])] for c in choices), key=len)
         training = np.setdiff1d(training, calibration)
     else:
         # The posts choose on their validation images.
