@@ -54,6 +54,7 @@ def _spin(part: int, parts: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray,
             DEPTH,
             TILE_VECTORS,
             False,
+            False,
         )
 
 

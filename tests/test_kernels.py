@@ -5,7 +5,7 @@ import oracles
 import pytest
 from oracles import assert_close
 
-from ndsb.kernels import convolution, memory, plan, pooling
+from ndsb.kernels import convolution, machine, memory, plan, pooling
 from ndsb.kernels.activations import LEAKY, SIGMOID, TANH
 from ndsb.kernels.convolution_gradient import backward
 from ndsb.kernels.matmul import matmul
@@ -82,6 +82,21 @@ def test_winograd_convolution_matches_numpy_for_every_count_of_points(tile, taps
         case = random_case(np.random.default_rng(seed), np.array(taps), dtype, pools=(1,) if tile % 2 else (1, 2))
         # Ten points, the most that are used, amplify rounding errors five times as much as eight.
         check_convolution(*case, activation="tanh", rounding=3 if tile + max(taps) - 1 == 10 else 1)
+
+
+@pytest.mark.skipif(not machine.MULTIPLIES_PAIRS, reason="this CPU has no product of 16-bit pairs")
+@pytest.mark.parametrize(("seed", "scale"), list(enumerate([1, 1, 1, 1e-12, 1e12, 0])))
+def test_paired_convolution_is_within_one_percent_at_any_scale(seed, scale, force_tile):
+    rng, window = np.random.default_rng(seed), plan.Window((1, 1), paired=True)
+    force_tile([6, 4, 3][seed % 3])
+    channels, maps = rng.integers(48, 100, 2)
+    # All of one sign, which brings the sums nearest to overflowing.
+    x = np.float32(scale * rng.random((rng.integers(1, 10), channels, *rng.integers(5, 20, 2))))
+    w = np.float32(rng.random((maps, channels, 3, 3)))
+    assert plan.make_plan(inward(x).shape, w.shape, window, x.dtype, 1)[0].paired
+    check_convolution(x, w, np.zeros(maps, np.float32), window, "none", rounding=100)
+    x[0, 0, 0, 0] = np.nan
+    assert np.isnan(convolution.forward(inward(x), w, w[:, 0, 0, 0].copy(), window, FUSED["none"])[0][0, 0, 0]).all()
 
 
 def test_a_layer_of_several_blocks_for_each_thread_matches_numpy():

@@ -17,6 +17,7 @@ from ndsb.kernels.strips import (
     fill_slab,
     finish,
     output_of,
+    times_filters,
     to_points,
     transform_sums,
 )
@@ -93,12 +94,9 @@ def _winograd_sums(
     points = p.points_down * p.points_across
     for point in range(points):
         fetch(spans, point, points)
-        multiply(
-            slab + (p.outputs_at + point * p.output_point), p.panel,
-            slab + (p.inputs_at + point * p.input_point), table + p.rows_at, table + p.columns_at,
-            filters + point * f.point, f.panel,
-            (last - first) * p.strip_rows, p.channels, p.map_panels, False,
-        )  # fmt: skip
+        inputs = slab + (p.inputs_at + point * p.input_point)
+        sums = slab + (p.outputs_at + point * p.output_point)
+        times_filters(p, table, slab, sums, inputs, f, filters + point * f.point, (last - first) * p.strip_rows)
 
 
 @helper
@@ -106,11 +104,9 @@ def _direct_sums(
     p: Plan, table: Pointer, slabs: Pointer, f: Packing, filters: Pointer, x: Pointer, first: int, last: int,
     spans: tuple[Span, ...],
 ) -> None:  # fmt: skip
-    outputs, lanes, depth = (
-        slabs + p.outputs_at,
-        lanes_at(slabs),
-        p.filter_height * p.filter_width * p.channels,
-    )
+    outputs = slabs + p.outputs_at
+    lanes = lanes_at(slabs)
+    depth = p.filter_height * p.filter_width * p.channels
     for strip in range(first, last):
         fill_slab(p, slabs + (strip - first) * p.slab, x, strip)
     pieces = direct_pieces(p, last - first)
@@ -124,5 +120,5 @@ def _direct_sums(
             outputs + start * lanes, p.panel,
             slabs, table + start, table + p.taps_at,
             filters, f.panel,
-            count, depth, p.map_panels, False,
+            count, depth, p.map_panels, False, False,
         )  # fmt: skip

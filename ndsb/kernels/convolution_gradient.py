@@ -6,6 +6,7 @@ from ndsb.kernels import memory
 from ndsb.kernels.compiling import helper, share, thread_count, threaded
 from ndsb.kernels.filters import Packing, pack_filters, packing, unpack_sum
 from ndsb.kernels.machine import CACHE_LINE
+from ndsb.kernels.pairs import pair_rows
 from ndsb.kernels.panels import clear, multiply
 from ndsb.kernels.plan import Plan, Window, make_plan
 from ndsb.kernels.prefetching import Span, fetch, input_span, output_span
@@ -16,6 +17,7 @@ from ndsb.kernels.strips import (
     fill_slab,
     output_of,
     reads_output,
+    times_filters,
     to_points,
     transform_slab,
     transform_sums,
@@ -43,10 +45,8 @@ def backward(
     filters = pack_filters(w, transposed) if input_gradient else np.empty((0, 0), x.dtype)
     dx = memory.empty(x.shape if input_gradient else (0,) * 4, x.dtype)
     # Threads keep their sums a cache line apart, or they would keep taking it from each other.
-    dw, db = (
-        memory.empty((threads, layout.size), x.dtype),
-        np.zeros((threads, plan.maps + CACHE_LINE), x.dtype),
-    )
+    dw = memory.empty((threads, layout.size), x.dtype)
+    db = np.zeros((threads, plan.maps + CACHE_LINE), x.dtype)
     scratch = memory.empty((threads, plan.scratch), x.dtype)
     _backward(
         threads,
@@ -74,11 +74,9 @@ def _backward(
     transposed: np.ndarray, x: np.ndarray, y: np.ndarray, winners: np.ndarray, dy: np.ndarray,
     dx: np.ndarray, dw: np.ndarray, db: np.ndarray, code: int, slope: float,
 ) -> None:  # fmt: skip
-    slabs, table, d_filters = (
-        pointer(scratch) + part * p.scratch,
-        pointer(tables),
-        pointer(dw) + part * f.size,
-    )
+    slabs = pointer(scratch) + part * p.scratch
+    table = pointer(tables)
+    d_filters = pointer(dw) + part * f.size
     lanes, wanted = lanes_at(slabs), dx.size > 0
     clear(slabs, p.inputs_at)
 
@@ -124,29 +122,24 @@ def _winograd_gradients(
     points = p.points_down * p.points_across
     for point in range(points):
         fetch(spans, point, points)
-        inputs, d_sums = (
-            slab + (p.inputs_at + point * p.input_point),
-            slab + (p.outputs_at + point * p.output_point),
-        )
+        left = inputs = slab + (p.inputs_at + point * p.input_point)
+        right = d_sums = slab + (p.outputs_at + point * p.output_point)
+        if p.paired:
+            left, right = slab + p.left_pairs_at, slab + p.right_pairs_at
+            pair_rows(left, p.panel, inputs, p.panel, height, p.channel_panels)
+            pair_rows(right, p.panel, d_sums, p.panel, height, p.map_panels)
         multiply(
             d_filters + point * f.point, f.panel,
-            inputs, columns, rows,
-            d_sums, p.panel,
-            p.channels, height, p.map_panels, accumulate,
+            left, columns, rows,
+            right, p.panel,
+            p.channels, height, p.map_panels, accumulate, p.paired > 0,
         )  # fmt: skip
         if input_gradient:
             # The inputs have served, so their gradient takes their place while it is still in the cache.
-            multiply(
-                inputs, p.panel,
-                d_sums, rows, columns,
-                transposed + point * t.point, t.panel,
-                height, p.maps, p.channel_panels, False,
-            )  # fmt: skip
+            times_filters(p, table, slab, inputs, d_sums, t, transposed + point * t.point, height)
     for strip in range(first, last if input_gradient else first):
-        d_slab, d_inputs = (
-            slab + p.slab_gradients_at,
-            slab + (p.inputs_at + (strip - first) * p.tiles * lanes_at(slab)),
-        )
+        d_slab = slab + p.slab_gradients_at
+        d_inputs = slab + (p.inputs_at + (strip - first) * p.tiles * lanes_at(slab))
         transform_slab(p, d_slab, d_inputs, slab + p.halfway_at, True)
         add_slab(p, d_slab, dx, strip)
 
@@ -169,7 +162,7 @@ def _direct_gradients(
             d_filters, f.panel,
             slabs, taps, table + start,
             d_sums + start * lanes, p.panel,
-            area * p.channels, count, p.map_panels, accumulate or piece > 0,
+            area * p.channels, count, p.map_panels, accumulate or piece > 0, False,
         )  # fmt: skip
     if not input_gradient:
         return
@@ -180,7 +173,7 @@ def _direct_gradients(
             d_inputs, p.panel,
             d_sums, table + p.rows_at, table + p.columns_at,
             transposed + tap * t.point, t.panel,
-            height, p.maps, p.channel_panels, False,
+            height, p.maps, p.channel_panels, False, False,
         )  # fmt: skip
         for row in range(height):
             pixel = d_slabs + (table[row] + taps[tap * p.channels])

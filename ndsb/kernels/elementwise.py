@@ -71,11 +71,9 @@ def _place(arrays: Pointer, own: Pointer, slot: int, start: int) -> Pointer:
 
 @threaded
 def _run(part: int, parts: int, program: np.ndarray, addresses: np.ndarray, scratch: np.ndarray, size: int) -> None:
-    own, steps, arrays = (
-        pointer(scratch) + part * len(addresses) * STRETCH,
-        pointer(program),
-        pointer(addresses),
-    )
+    own = pointer(scratch) + part * len(addresses) * STRETCH
+    steps = pointer(program)
+    arrays = pointer(addresses)
     first, last = share((size + STRETCH - 1) // STRETCH, part, parts)
     for start in range(first * STRETCH, last * STRETCH, STRETCH):
         for slot in range(len(addresses)):
@@ -83,9 +81,7 @@ def _run(part: int, parts: int, program: np.ndarray, addresses: np.ndarray, scra
                 prefetch(arrays[slot] + (start + 2 * STRETCH) * scratch.itemsize + ahead)
         for index in range(len(program)):
             step = steps + 4 * index
-            target, a, b = (
-                _place(arrays, own, step[1], start),
-                _place(arrays, own, step[2], start),
-                _place(arrays, own, step[3], start),
-            )
+            target = _place(arrays, own, step[1], start)
+            a = _place(arrays, own, step[2], start)
+            b = _place(arrays, own, step[3], start)
             _apply(step[0], target, a, b, min(STRETCH, size - start))

@@ -8,6 +8,7 @@ import numpy as np
 from ndsb.kernels import memory, winograd
 from ndsb.kernels.compiling import helper, share, thread_count, threaded
 from ndsb.kernels.machine import TILE_ROWS, ceil_div, lanes_of, round_up
+from ndsb.kernels.pairs import pair_rows
 from ndsb.kernels.panels import add, offsets, pack, unpack
 from ndsb.kernels.plan import Plan
 from ndsb.kernels.vectors import Pointer, lanes_at, pointer
@@ -31,6 +32,7 @@ class Packing(NamedTuple):
     point: int  # from one point's matrix to the next
     panel: int
     size: int
+    staged: int  # for paired filters, from one point to the next in the panel that waits to be paired; else 0
     down: int  # addresses of the transforms
     across: int
 
@@ -41,8 +43,9 @@ def packing(plan: Plan, dtype: np.dtype, transposed: bool = False, back: bool = 
     area, points = taps[0] * taps[1], plan.points_down * plan.points_across
     axes = [(plan.channels, area), (plan.maps, plan.channels * area)]
     (rows, row_step), (columns, column_step) = axes[::-1] if transposed else axes
+    staged = (rows | 1) * lanes if plan.paired and not back else 0
     if plan.winograd or transposed:
-        panel = (round_up(rows, TILE_ROWS) + 1) * lanes
+        panel = (round_up(ceil_div(rows, 2) if staged else rows, TILE_ROWS) + 1) * lanes
         point = (ceil_div(columns, lanes) * panel // lanes | 1) * lanes
         size = points * point
     else:
@@ -53,7 +56,7 @@ def packing(plan: Plan, dtype: np.dtype, transposed: bool = False, back: bool = 
     outputs = plan.tile if plan.winograd else 1
     down, across = (winograd.transform("filter", outputs, count, back, dtype).address for count in taps)
     shape = (*taps, plan.points_down, plan.points_across)
-    return Packing(rows, row_step, columns, column_step, *shape, point, panel, size, down, across)
+    return Packing(rows, row_step, columns, column_step, *shape, point, panel, size, staged, down, across)
 
 
 def pack_filters(w: np.ndarray, layout: Packing) -> np.ndarray:
@@ -72,7 +75,8 @@ def unpack_sum(parts: np.ndarray, layout: Packing, shape: tuple[int, ...]) -> np
 def _convert(layout: Packing, w: np.ndarray, packed: np.ndarray, back: bool) -> None:
     threads = thread_count()
     scratch = memory.empty((threads, 2, CHUNK * layout.points_down * layout.width * lanes_of(w.dtype)), w.dtype)
-    _convert_part(threads, layout, _chunk_table(layout), w, packed, scratch, back)
+    stages = memory.empty((threads, layout.points_down * layout.points_across * layout.staged), w.dtype)
+    _convert_part(threads, layout, _chunk_table(layout), w, packed, scratch, stages, back)
 
 
 @functools.lru_cache(maxsize=512)
@@ -97,7 +101,8 @@ def _sweep_down(f: Packing, taps: Pointer, halfway: Pointer, rows: int) -> None:
 @helper
 def _sweep_across(f: Packing, halfway: Pointer, points: Pointer, rows: int) -> None:
     lanes = lanes_at(points)
-    line, steps = f.width * lanes, (f.point, lanes, f.points_across * f.point)
+    line, point = f.width * lanes, f.staged or f.point
+    steps = point, lanes, f.points_across * point
     sweep(f.across, halfway, (lanes, f.points_down * line, line), points, steps, (rows, f.points_down))
 
 
@@ -110,13 +115,16 @@ def _convert_part(
     w: np.ndarray,
     packed: np.ndarray,
     scratch: np.ndarray,
+    stages: np.ndarray,
     back: bool,
 ) -> None:
     taps = pointer(scratch) + part * 2 * scratch.shape[2]
     halfway, lanes = taps + scratch.shape[2], lanes_at(taps)
     chunks = (f.rows + CHUNK - 1) // CHUNK
-    first, last = share((f.columns + lanes - 1) // lanes * chunks, part, parts)
-    for task in range(first, last):
+    # Pairing needs a whole panel.
+    together, stage = chunks if f.staged else 1, pointer(stages) + part * stages.shape[1]
+    first, last = share((f.columns + lanes - 1) // lanes * chunks // together, part, parts)
+    for task in range(first * together, last * together):
         panel, row = task // chunks, task % chunks * CHUNK
         rows, columns = min(CHUNK, f.rows - row), f.columns - panel * lanes
         plain = pointer(w) + (panel * lanes * f.column_step + row * f.row_step)
@@ -131,4 +139,7 @@ def _convert_part(
         else:
             pack(taps, plain, pointer(table), rows * f.height * f.width, f.column_step, columns)
             _sweep_down(f, taps, halfway, rows)
-            _sweep_across(f, halfway, points, rows)
+            _sweep_across(f, halfway, stage + row * lanes if f.staged else points, rows)
+            if f.staged and row + rows == f.rows:
+                target = pointer(packed) + panel * f.panel
+                pair_rows(target, f.point, stage, f.staged, f.rows, f.points_down * f.points_across)

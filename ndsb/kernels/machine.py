@@ -20,6 +20,9 @@ TILE_VECTORS = 3
 TILE_ROWS = REGISTERS // 4
 ROW_STEP = TILE_ROWS // 2
 
+# Whether one instruction adds the products of two pairs of 16-bit integers to each lane's sum.
+MULTIPLIES_PAIRS = {64: "+avx512vnni", 32: "+avxvnni"}.get(VECTOR_BYTES) in FEATURES
+
 CACHE_LINE = 64
 
 

@@ -70,7 +70,7 @@ def _multiply(
                 sums, c_panel,
                 pointer(a), pointer(a_rows) + top, pointer(a_columns) + done,
                 right, DEPTH * lanes,
-                rows, count, panels, done > 0,
+                rows, count, panels, done > 0, False,
             )  # fmt: skip
         for panel in range(panels):
             column = (first + panel) * lanes

@@ -56,11 +56,9 @@ def _moments(part: int, parts: int, x: np.ndarray, centre: np.ndarray, sums: np.
     for first in range(start, stop, CHUNK):
         for column in range(0, width, lanes_at(totals)):
             count = width - column
-            middle, plain, square = (
-                load_first(pointer(centre) + column, count),
-                zero_like(totals),
-                zero_like(totals),
-            )
+            middle = load_first(pointer(centre) + column, count)
+            plain = zero_like(totals)
+            square = zero_like(totals)
             for row in range(first, min(first + CHUNK, stop)):
                 value = load_first(pointer(x) + (row * width + column), count) - middle
                 plain, square = plain + value, square + value * value
@@ -101,19 +99,15 @@ def _gradient_sums(
     for first in range(start, stop, CHUNK):
         for column in range(0, width, lanes_at(totals)):
             count = width - column
-            middle, plain, weighted = (
-                load_first(pointer(centre) + column, count),
-                zero_like(totals),
-                zero_like(totals),
-            )
+            middle = load_first(pointer(centre) + column, count)
+            plain = zero_like(totals)
+            weighted = zero_like(totals)
             for row in range(first, min(first + CHUNK, stop)):
                 at = row * width + column
                 value = pull_back(load_first(pointer(dy) + at, count), load_first(pointer(y) + at, count), code, slope)
                 store_first(pointer(g) + at, value, count)
-                plain, weighted = (
-                    plain + value,
-                    weighted + value * (load_first(pointer(x) + at, count) - middle),
-                )
+                plain = plain + value
+                weighted = weighted + value * (load_first(pointer(x) + at, count) - middle)
             add_first(totals + column, plain, count)
             add_first(totals + (width + column), weighted, count)
 

@@ -11,16 +11,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from ndsb.kernels.compiling import helper
-from ndsb.kernels.machine import ROW_STEP, TILE_ROWS, TILE_VECTORS, round_up
+from ndsb.kernels.machine import MULTIPLIES_PAIRS, ROW_STEP, TILE_ROWS, TILE_VECTORS, round_up
 from ndsb.kernels.vectors import (
     INDEX,
+    INT32,
     Pointer,
     add_first,
     emit_fma,
+    emit_llvm,
     emit_load,
     emit_prefetch,
     emit_splat,
@@ -43,10 +46,18 @@ def offsets(*axes: tuple[int, int]) -> np.ndarray:
     return np.pad(table, (0, round_up(len(table), TILE_ROWS) - len(table) + TILE_ROWS), "edge")
 
 
-def _emit_tile(builder: Any, height: int, width: int, operands: Sequence[Any]) -> None:
+def _emit_pair_product(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """All three are typed as floats, but hold integers."""
+    words = ir.VectorType(INT32, a.type.count)
+    operands = [builder.bitcast(operand, words) for operand in (total, a, b)]
+    name = f"llvm.x86.avx512.vpdpwssd.{32 * words.count}"
+    return builder.bitcast(emit_llvm(builder, name, words, words, *operands), a.type)
+
+
+def _emit_tile(builder: Any, height: int, width: int, paired: bool, operands: Sequence[Any]) -> None:
     """The product for `height` rows and `width` panels. Its sums never leave the registers."""
     c, c_panel, a, rows, columns, b, b_panel, depth, accumulate, upcoming = operands
-    vector = vector_of(c.type.pointee)
+    vector, emit_product = vector_of(c.type.pointee), _emit_pair_product if paired else emit_fma
 
     def at(base: Any, offset: Any) -> Any:
         return builder.gep(base, [INDEX(offset) if isinstance(offset, int) else offset])
@@ -67,9 +78,17 @@ def _emit_tile(builder: Any, height: int, width: int, operands: Sequence[Any]) -
         for index, row in enumerate(a_rows):
             left = emit_splat(builder, builder.load(at(row, column)), vector.count)
             for factor, total in zip(right, sums[index * width :], strict=False):
-                builder.store(emit_fma(builder, left, factor, builder.load(total)), total)
+                builder.store(emit_product(builder, left, factor, builder.load(total)), total)
             # Without a barrier LLVM reads every row first, and runs out of registers.
             builder.fence("acq_rel", "singlethread")
+    if paired:
+        column, b_row = builder.load(at(columns, depth)), builder.mul(depth, INDEX(vector.count))
+        right = [emit_load(builder, at(panel, b_row)) for panel in b_panels]
+        for index, row in enumerate(a_rows):
+            left = emit_splat(builder, builder.load(at(row, column)), vector.count)
+            for factor, total in zip(right, sums[index * width :], strict=False):
+                whole = builder.bitcast(builder.load(total), ir.VectorType(INT32, vector.count))
+                builder.store(builder.fmul(builder.fmul(builder.sitofp(whole, vector), left), factor), total)
     with builder.if_then(accumulate):
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.fadd(builder.load(total), emit_load(builder, target)), total)
@@ -77,26 +96,32 @@ def _emit_tile(builder: Any, height: int, width: int, operands: Sequence[Any]) -
         emit_store(builder, target, builder.load(total))
 
 
-@primitive(lambda height, width, c, c_panel, a, rows, columns, b, b_panel, depth, accumulate, upcoming: types.void)
-def _register_tile(builder: Any, height: Any, width: Any, *operands: Any) -> None:
+@primitive(
+    lambda height, width, paired, c, c_panel, a, rows, columns, b, b_panel, depth, accumulate, upcoming: types.void
+)
+def _register_tile(builder: Any, height: Any, width: Any, paired: Any, *operands: Any) -> None:
     """Branch to the code for this width, and for a whole tile's height or half of it."""
     whole = builder.icmp_signed(">", height, INDEX(ROW_STEP))
-    for panels, rows in itertools.product(range(1, TILE_VECTORS + 1), (ROW_STEP, TILE_ROWS)):
-        fits = whole if rows == TILE_ROWS else builder.not_(whole)
+    kinds = (False, True) if MULTIPLIES_PAIRS and operands[0].type.pointee == ir.FloatType() else (False,)
+    for panels, rows, kind in itertools.product(range(1, TILE_VECTORS + 1), (ROW_STEP, TILE_ROWS), kinds):
+        fits = builder.and_(
+            whole if rows == TILE_ROWS else builder.not_(whole), paired if kind else builder.not_(paired)
+        )
         with builder.if_then(builder.and_(fits, builder.icmp_signed("==", width, INDEX(panels)))):
-            _emit_tile(builder, rows, panels, operands)
+            _emit_tile(builder, rows, panels, kind, operands)
 
 
 @helper
 def multiply(
     c: Pointer, c_panel: int, a: Pointer, rows: Pointer, columns: Pointer, b: Pointer, b_panel: int,
-    height: int, depth: int, panels: int, accumulate: bool,
+    height: int, depth: int, panels: int, accumulate: bool, paired: bool,
 ) -> None:  # fmt: skip
     """c = a @ b, or c += a @ b. `a` is gathered, (height, depth); `b` and `c` are in panels.
 
     The height is rounded up to a multiple of `ROW_STEP`, for which `rows` and `c` must have room.
+    If `paired`, both operands are as `pairs.py` leaves them.
     """
-    lanes, done = lanes_at(c), 0
+    lanes, done, depth = lanes_at(c), 0, (depth + 1) // 2 if paired else depth
     while done < panels:
         # Two and two is faster than three and one.
         width = 2 if panels - done == 4 else min(panels - done, TILE_VECTORS)
@@ -105,7 +130,7 @@ def multiply(
             # The panels that lie after these are most likely next, and may be far away in memory.
             upcoming = right + (width + min(row // TILE_ROWS, TILE_VECTORS - 1)) * b_panel
             _register_tile(
-                height - row, width, left + row * lanes, c_panel, a, rows + row, columns,
+                height - row, width, paired, left + row * lanes, c_panel, a, rows + row, columns,
                 right, b_panel, depth, accumulate, upcoming,
             )  # fmt: skip
         done += width

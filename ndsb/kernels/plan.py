@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ndsb.kernels import winograd
-from ndsb.kernels.machine import ROW_STEP, ceil_div, lanes_of, round_up
+from ndsb.kernels.machine import MULTIPLIES_PAIRS, ROW_STEP, ceil_div, lanes_of, round_up
 from ndsb.kernels.panels import offsets
 
 # Below this many multiplications the direct method is quick enough. It rounds less, so that fewer near ties
@@ -23,6 +23,8 @@ FEWEST_FOR_WINOGRAD = 100_000_000
 # A block should fit the second-level cache, yet have enough rows to pay for reading the filters.
 BLOCK_BYTES = 400 << 10
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 24, 256
+# With fewer channels or maps, rounding to pairs costs more than it saves.
+FEWEST_PAIRED_CHANNELS = 48
 
 
 class Window(NamedTuple):
@@ -31,6 +33,7 @@ class Window(NamedTuple):
     padding: tuple[int, int] = (0, 0)
     stride: int = 1
     pool: int = 1
+    paired: bool = False  # whether it may multiply in 16 bits, as `pairs.py` describes
 
     def output_side(self, side: int, taps: int, axis: int) -> int:
         return ((side + 2 * self.padding[axis] - taps) // self.stride + 1) // self.pool
@@ -54,6 +57,7 @@ class Plan(NamedTuple):
     pool: int
 
     winograd: int
+    paired: int
     tile: int
     points_down: int
     points_across: int
@@ -83,6 +87,8 @@ class Plan(NamedTuple):
     outputs_at: int
     strip_at: int
     halfway_at: int
+    left_pairs_at: int
+    right_pairs_at: int
     scratch: int
 
     # Addresses of compiled transforms: down and across, to the points and back.
@@ -140,6 +146,8 @@ def make_plan(
 
     outputs = choose_tile(x_shape, w_shape, window, lanes, reused)
     fast = outputs > 1
+    may_pair = window.paired and MULTIPLIES_PAIRS and dtype == np.float32
+    paired = may_pair and fast and min(channels, maps) >= FEWEST_PAIRED_CHANNELS
     tile = outputs if fast else window.pool
     points_down, points_across = (outputs + size - 1 for size in taps)
     points = points_down * points_across if fast else 1
@@ -174,6 +182,8 @@ def make_plan(
         "outputs": points * output_point,
         "strip": tile * tiles * tile * lanes,
         "halfway": points_down * slab_width * lanes,
+        "left_pairs": max(input_point, output_point) * paired,
+        "right_pairs": output_point * paired,
     }
 
     def transforms(name: str, role: str, back: bool, needed: bool, overlap: int = 0) -> dict[str, int]:
@@ -186,7 +196,7 @@ def make_plan(
         images=images, height=height, width=width, channels=channels, maps=maps,
         out_height=out_height, out_width=out_width, filter_height=taps[0], filter_width=taps[1],
         pad_top=window.padding[0], pad_left=window.padding[1], stride=stride, pool=window.pool,
-        winograd=int(fast), tile=tile, points_down=points_down, points_across=points_across,
+        winograd=int(fast), paired=int(paired), tile=tile, points_down=points_down, points_across=points_across,
         tiles=tiles, strips=strips, strip_rows=strip_rows, block=block,
         channel_panels=channel_panels, map_panels=map_panels,
         slab_height=slab_height, slab_pixel=slab_pixel, slab_row=slab_row, slab=slab,

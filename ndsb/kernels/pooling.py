@@ -70,20 +70,16 @@ def _backward(part: int, parts: int, p: Pooling, x: np.ndarray, y: np.ndarray, d
     _, height, width, channels = x.shape
     start, stop = share(len(x), part, parts)
     for index in range(start, stop):
-        image, gradient = (
-            (pointer(x) + index * height * width * channels),
-            (pointer(dx) + index * height * width * channels),
-        )
+        image = pointer(x) + index * height * width * channels
+        gradient = pointer(dx) + index * height * width * channels
         clear(gradient, height * width * channels)
         for row in range(y.shape[1]):
             top, bottom = _window(p, 0, row, height)
             for column in range(y.shape[2]):
                 left, right = _window(p, 1, column, width)
                 for channel in range(0, channels, lanes_at(image)):
-                    at, count = (
-                        ((index * y.shape[1] + row) * y.shape[2] + column) * channels + channel,
-                        channels - channel,
-                    )
+                    at = ((index * y.shape[1] + row) * y.shape[2] + column) * channels + channel
+                    count = channels - channel
                     best, owed = load_first(pointer(y) + at, count), load_first(pointer(dy) + at, count)
                     paid = owed * (1.0 / ((bottom - top) * (right - left)))
                     for i in range(top, bottom):

@@ -8,7 +8,9 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from ndsb.kernels.activations import LEAKY, activate, pull_back
 from ndsb.kernels.compiling import helper, inlined
-from ndsb.kernels.panels import add, clear, copy
+from ndsb.kernels.filters import Packing
+from ndsb.kernels.pairs import pair_columns
+from ndsb.kernels.panels import add, clear, copy, multiply
 from ndsb.kernels.plan import Plan
 from ndsb.kernels.vectors import (
     Lanes,
@@ -135,10 +137,8 @@ def transform_slab(p: Plan, slab: Pointer, points: Pointer, halfway: Pointer, ba
     lanes, width = lanes_at(slab), p.tiles * p.tile + p.filter_width - 1
     line = width * lanes
     pixel_steps, down_steps = (p.slab_row, p.slab_pixel, 0), (line, lanes, 0)
-    across_steps, point_steps = (
-        (lanes, p.tile * lanes, line),
-        (p.input_point, lanes, p.points_across * p.input_point),
-    )
+    across_steps = (lanes, p.tile * lanes, line)
+    point_steps = (p.input_point, lanes, p.points_across * p.input_point)
     for panel in range(p.channel_panels):
         pixels, matrix = slab + panel * lanes, points + panel * p.panel
         if back:
@@ -164,6 +164,23 @@ def transform_sums(p: Plan, sums: Pointer, points: Pointer, halfway: Pointer, ba
     sweep(p.output_across, halfway, across_steps, points, point_steps, (p.tiles, p.points_down))
     if back:
         sweep(p.output_down, sums, down_steps, halfway, down_steps, (width, 1))
+
+
+@helper
+def times_filters(
+    p: Plan, table: Pointer, scratch: Pointer, target: Pointer, source: Pointer, f: Packing, filters: Pointer,
+    height: int,
+) -> None:  # fmt: skip
+    """One point's product of a block and the filters, or their transpose."""
+    if p.paired:
+        pair_columns(scratch + p.left_pairs_at, source, p.panel, height, f.rows)
+        source = scratch + p.left_pairs_at
+    multiply(
+        target, p.panel,
+        source, table + p.rows_at, table + p.columns_at,
+        filters, f.panel,
+        height, f.rows, (f.columns + lanes_at(target) - 1) // lanes_at(target), False, p.paired > 0,
+    )  # fmt: skip
 
 
 @helper

@@ -31,7 +31,7 @@ def warp(images: np.ndarray, transforms: np.ndarray, side: int, gain: float) -> 
 
 
 @inlined
-def _weights(past: Any) -> tuple[Any, Any, Any, Any]:
+def cubic_weights(past: Any) -> tuple[Any, Any, Any, Any]:
     """Of four pixels in a row, for a point that lies this far past the second."""
     short = np.float32(1) - past
     first, fourth = SHARPNESS * past * short * short, SHARPNESS * short * past * past
@@ -72,11 +72,9 @@ def _warp(
                 y = min(max(single(y_start) + single(column) * y_step, single(BORDER - 2)), single(height + BORDER + 1))
                 x = min(max(single(x_start) + single(column) * x_step, single(BORDER - 2)), single(width + BORDER + 1))
                 top, left = np.int32(y), np.int32(x)
-                corner, down, across = (
-                    frame + (top * line + left),
-                    _weights(y - single(top)),
-                    _weights(x - single(left)),
-                )
+                corner = frame + (top * line + left)
+                down = cubic_weights(y - single(top))
+                across = cubic_weights(x - single(left))
                 upper = down[0] * _along(corner + -line, across) + down[1] * _along(corner, across)
                 lower = down[2] * _along(corner + line, across) + down[3] * _along(corner + 2 * line, across)
                 # An edge rings, but nothing is fainter than the background.

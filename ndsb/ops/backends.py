@@ -35,8 +35,12 @@ def _has_gpu() -> bool:
     return extras.require("jax", extra="gpu").default_backend() == "gpu"
 
 
-def compile_graph(inputs: Sequence[Any], outputs: Any, backend: str, updates: Sequence[Any] = ()) -> Any:
+def compile_graph(
+    inputs: Sequence[Any], outputs: Any, backend: str, updates: Sequence[Any] = (), reduced_precision: bool = False
+) -> Any:
     mode = get_mode(MODES[choose(backend)])
+    if reduced_precision:
+        mode = mode.including("ndsb_reduce_precision")
     with warnings.catch_warnings():
         # Our matrix products do not go through PyTensor's BLAS.
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")

@@ -103,14 +103,16 @@ class Convolution(DifferentiableOp):
         from jax import lax, numpy
 
         x, w, b = inputs
-        (padding, stride, pool), (_, winners) = self.window, self.output_shapes(x.shape, w.shape, b.shape)
+        padding, stride, pool, paired = self.window
+        _, winners = self.output_shapes(x.shape, w.shape, b.shape)
         sums = lax.conv_general_dilated(
             x,
             w[:, :, ::-1, ::-1],
             window_strides=(stride, stride),
             padding=[(side, side) for side in padding],
             dimension_numbers=("NHWC", "OIHW", "NHWC"),
-            precision=lax.Precision.HIGHEST,
+            # On a GPU the default is TensorFloat-32.
+            precision=lax.Precision.DEFAULT if paired else lax.Precision.HIGHEST,
         )
         if pool > 1:
             sums = pool_jax(sums, Pooling((pool, pool), (pool, pool), (0, 0), mean=False))

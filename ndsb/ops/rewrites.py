@@ -36,6 +36,16 @@ def fold_batch_norm(fgraph: FunctionGraph, node: Apply) -> Any:
     return NormalisedConvolution(source.op, node.op).make_node(*source.inputs, *node.inputs[1:]).outputs
 
 
+@node_rewriter([Convolution, Gradient])
+def reduce_precision(fgraph: FunctionGraph, node: Apply) -> Any:
+    is_gradient = isinstance(node.op, Gradient)
+    op = node.op.op if is_gradient else node.op
+    if not isinstance(op, Convolution) or op.window.paired:
+        return None
+    op = dataclasses.replace(op, window=op.window._replace(paired=True))
+    return (dataclasses.replace(node.op, op=op) if is_gradient else op).make_node(*node.inputs).outputs
+
+
 class Lowered(Feature):
     """Imports a backend's lowering, and does so again when a compiled function is unpickled elsewhere."""
 
@@ -60,5 +70,7 @@ class LoadLowering(GraphRewriter):
 # PyTensor has simplified the graph by position 40, fuses loops at 49, and makes them in-place from 49.5.
 for _rewrite, _position in ((drop_unused_gradients, 40), (fold_batch_norm, 41), (vectorise_updates, 49.2)):
     optdb.register(f"ndsb_{_rewrite.fn.__name__}", dfs_rewriter(_rewrite), "fast_run", position=_position)
+# Only for modes that include it by name.
+optdb.register("ndsb_reduce_precision", dfs_rewriter(reduce_precision), position=39)
 for _backend in ("numba", "jax"):
     optdb.register(f"ndsb_load_{_backend}", LoadLowering(_backend), _backend, position=0)

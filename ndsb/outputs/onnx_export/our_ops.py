@@ -41,7 +41,7 @@ def _activated(graph: Graph, x: Value, activation: Fused) -> Value:
 
 
 def convolution(graph: Graph, node: Any, x: Value, filters: Value, bias: Value) -> Value:
-    padding, stride, pool = node.op.window
+    padding, stride, pool, _ = node.op.window
     # ONNX correlates, and we convolve. The bias does not change which value wins a pooling window.
     flipped = _reversed(graph, filters, ROWS, COLUMNS)
     y = graph.add("Conv", x, flipped, bias, pads=[*padding] * 2, strides=[stride] * 2)
