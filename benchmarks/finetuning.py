@@ -15,7 +15,6 @@ import torch
 from peers import Twin, has_bfloat16
 from torch.nn import functional
 
-from ndsb.augment import Augmentation
 from ndsb.datasets import Dataset, Preprocessing, load_dataset
 from ndsb.datasets.colours import have_colour
 from ndsb.inference import in_batches, network_inputs, view_transforms
@@ -49,7 +48,6 @@ def logits(twin: Twin, dataset: Dataset, batch: np.ndarray, transforms: np.ndarr
 
 def fine_tune(twin: Twin, dataset: Dataset, training: np.ndarray, seconds: float) -> None:
     optimiser = torch.optim.AdamW(twin.parameters(), weight_decay=RECIPE.weight_decay, fused=True)
-    augmentation = Augmentation(**RECIPE.model_dump(include=set(Augmentation.__annotations__)))
     rng, start, steps = np.random.default_rng(0), time.perf_counter(), -(-len(training) // RECIPE.batch_size)
     epochs = (np.array_split(rng.permutation(training), steps) for _ in itertools.count())
     for batch in itertools.chain.from_iterable(epochs):
@@ -57,7 +55,7 @@ def fine_tune(twin: Twin, dataset: Dataset, training: np.ndarray, seconds: float
             return
         optimiser.param_groups[0]["lr"] = learning_rate(RECIPE, now, int(MILLISECONDS * seconds))
         optimiser.zero_grad()
-        outputs = logits(twin, dataset, batch, augmentation.draw(rng, len(batch)))
+        outputs = logits(twin, dataset, batch, RECIPE.augmentation.draw(rng, len(batch)))
         functional.cross_entropy(outputs, torch.tensor(dataset.labels[batch]).long()).backward()
         optimiser.step()
 

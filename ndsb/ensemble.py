@@ -16,7 +16,7 @@ from ndsb.datasets import Dataset, Preprocessing, matches
 from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 from ndsb.inference import Predictor, in_batches
-from ndsb.model import Model, load_model, members_of
+from ndsb.model import Model, learnt_by, load_model, members_of
 from ndsb.ops import backends
 from ndsb.progress import image_bar
 from ndsb.recipes.network import Network, read_python
@@ -53,10 +53,7 @@ class Ensemble:
 
     @cached_property
     def predictors(self) -> list[Predictor]:
-        return [
-            Predictor(m.network, m.model.pixel_scale, self.backend, m.views, frozen=True, fit=m.model.preprocessing.fit)
-            for m in self.members
-        ]
+        return [Predictor.of(member.model, member.network, self.backend, member.views) for member in self.members]
 
     @property
     def batch_size(self) -> int:
@@ -90,7 +87,7 @@ class Ensemble:
         each, novelties, features = [], [], []
         for member, predictor, columns in zip(self.members, self.predictors, self._columns, strict=True):
             logits, rows = predictor.outputs(*batches[member.model.preprocessing])
-            each.append(softmax(logits, member.model.temperature).mean(axis=0)[:, columns])
+            each.append(softmax(logits, predictor.temperature).mean(axis=0)[:, columns])
             features.append(rows)
             if member.model.statistics:
                 novelties.append(member.model.statistics.novelty(rows))
@@ -117,11 +114,7 @@ class Ensemble:
 
     def has_learnt(self, fingerprints: np.ndarray) -> np.ndarray:
         """For each image, whether any member learnt from it or from a copy of it."""
-        return matches(fingerprints, self.fingerprints)
-
-    @property
-    def fingerprints(self) -> np.ndarray:
-        return np.concatenate([member.model.fingerprints for member in self.members])
+        return matches(fingerprints, learnt_by(member.model for member in self.members))
 
     def digest(self) -> str:
         """Of all that decides the probabilities: from what was loaded, as a run may rewrite its model.h5."""

@@ -3,8 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ndsb.errors import UserError
 
 
 @contextmanager
@@ -27,6 +31,14 @@ def replacing(target: Path) -> Iterator[Path]:
 def write_bytes(target: Path, content: bytes) -> None:
     with replacing(target) as partial:
         partial.write_bytes(content)
+
+
+def lock_or_refuse(lock: Path, refusal: str) -> AbstractContextManager[object]:
+    """Take a lock that the system frees if its holder is killed."""
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"{refusal} Wait for it, or choose another --out.") from None
 
 
 def source_hash(package: Path) -> str:

@@ -14,6 +14,7 @@ from ndsb.calibration import softmax
 from ndsb.datasets import Dataset
 from ndsb.datasets.preprocessing import Fit
 from ndsb.kernels import memory
+from ndsb.model import Model
 from ndsb.ops.backends import compile_graph
 from ndsb.ops.cyclic import CyclicSlice
 from ndsb.recipes.network import Network
@@ -30,13 +31,19 @@ def network_inputs(
     pixels: np.ndarray, sizes: np.ndarray, pixel_scale: float, transforms: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The images and sizes as a network takes them, in training and prediction alike."""
+    return network_images(pixels, pixel_scale, transforms), network_sizes(sizes)
+
+
+def network_images(pixels: np.ndarray, pixel_scale: float, transforms: np.ndarray | None) -> np.ndarray:
     if transforms is None:
-        images = np.multiply(pixels, np.float32(1 / pixel_scale), out=memory.empty(pixels.shape, np.float32))
-    else:
-        _, channels, side, _ = pixels.shape
-        planes = augment.warp(pixels.reshape(-1, side, side), transforms.repeat(channels, 0), side, 1 / pixel_scale)
-        images = planes.reshape(pixels.shape)
-    return images, (np.log(sizes / TYPICAL_SIDE) / SPREAD_OF_LOG_SIDE).astype(np.float32)
+        return np.multiply(pixels, np.float32(1 / pixel_scale), out=memory.empty(pixels.shape, np.float32))
+    _, channels, side, _ = pixels.shape
+    planes = augment.warp(pixels.reshape(-1, side, side), transforms.repeat(channels, 0), side, 1 / pixel_scale)
+    return planes.reshape(pixels.shape)
+
+
+def network_sizes(sizes: np.ndarray) -> np.ndarray:
+    return (np.log(sizes / TYPICAL_SIDE) / SPREAD_OF_LOG_SIDE).astype(np.float32)
 
 
 def in_batches(indices: np.ndarray, size: int) -> list[np.ndarray]:
@@ -102,6 +109,11 @@ class Predictor:
         series = upright_view_transforms(views) if fit == "align" else view_transforms(views, quarter_turns)
         # The plain image needs no resampling.
         self._transforms = [None, *series[1:]]
+
+    @classmethod
+    def of(cls, model: Model, network: Network, backend: str = "auto", views: int = 1) -> "Predictor":
+        """For a stored model and its `network()`, with its temperature and the views that suit its images."""
+        return cls(network, model.pixel_scale, backend, views, True, model.temperature, model.preprocessing.fit)
 
     def plain(self) -> "Predictor":
         """The same function, without our further views."""

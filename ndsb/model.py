@@ -1,6 +1,7 @@
 """A trained model, and its file `model.h5`. docs/formats.md describes the file."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ from ndsb.recipes.wiring import Layers
 PRETRAINED = Path(__file__).with_name("pretrained.h5")
 
 
+def _no_fingerprints() -> np.ndarray:
+    return np.zeros((0, FINGERPRINT_BYTES), np.uint8)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     layers: Layers  # none if a function of the user's builds the network
@@ -26,7 +31,7 @@ class Model:
     classes: list[str]
     weights: dict[str, np.ndarray]
     # Of the images learnt from.
-    fingerprints: np.ndarray = field(default_factory=lambda: np.zeros((0, FINGERPRINT_BYTES), np.uint8))
+    fingerprints: np.ndarray = field(default_factory=_no_fingerprints)
     training: dict[str, Any] = field(default_factory=dict)  # the recipe's settings
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one
     merges: dict[str, str] = field(default_factory=dict)  # the class of each label that training renamed; "" drops it
@@ -59,6 +64,11 @@ class Model:
         storage.save(path, "model", description, groups | {name: vars(part) for name, part in fitted.items() if part})
 
 
+def learnt_by(models: Iterable[Model]) -> np.ndarray:
+    """The fingerprints of the images that any of them learnt from."""
+    return np.concatenate([_no_fingerprints(), *(model.fingerprints for model in models)])
+
+
 def model_file(name: str | Path) -> Path:
     """For a run folder, a `model.h5`, or the word "pretrained"."""
     if str(name) == "pretrained":
@@ -70,11 +80,16 @@ def member_folder(folder: Path, seed: int) -> Path:
     return folder / f"seed-{seed}"
 
 
+def member_folders(folder: Path) -> list[Path]:
+    """Those in which a run has started."""
+    return sorted(run.parent for run in folder.glob("seed-*/recipe.toml"))
+
+
 def members_of(name: Path) -> list[Path]:
     """The runs in a folder that `train --seeds` wrote. Any other model stands for itself."""
     if str(name) == "pretrained" or model_file(name).exists():
         return [name]
-    return sorted(run.parent for run in name.glob("seed-*/recipe.toml")) or [name]
+    return member_folders(name) or [name]
 
 
 def load_model(name: str | Path) -> Model:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ndsb.ensemble import load_ensemble
 from ndsb.errors import UserError
-from ndsb.model import member_folder, members_of
+from ndsb.model import member_folder, member_folders
 from ndsb.outputs.evaluation import write_evaluation
 from ndsb.progress import say
 from ndsb.recipes import Recipe
@@ -26,19 +26,18 @@ def train_seeds(
     if not recipe.data or (resume and not out):
         raise UserError("--seeds needs DATA. To resume, give the same command again with --resume and --out.")
     folder = out or new_numbered_run()
-    if not any(folder.glob(f"seed-*/{RECIPE}")):
+    if not member_folders(folder):
         if (folder / RECIPE).exists():
             raise UserError(f"{folder} holds a single run. Leave out --seeds, or choose another --out.")
         check_free(folder)
     elif not resume:
         raise UserError(f"{folder} already holds runs. Add --resume to go on with them, or choose another --out.")
 
-    split_seed = recipe.seed if recipe.split_seed is None else recipe.split_seed
-    for stored in map(stored_recipe, members_of(folder)):
-        if stored and (changed := differences(stored, _shared(recipe, split_seed))):
+    for stored in map(stored_recipe, member_folders(folder)):
+        if stored and (changed := differences(stored, _shared(recipe))):
             raise UserError(f"The runs in {folder} have {', '.join(changed)}. Set the same, or choose another --out.")
     members = {
-        member_folder(folder.resolve(), seed): recipe.model_copy(update={"seed": seed, "split_seed": split_seed})
+        member_folder(folder.resolve(), seed): recipe.model_copy(update={"seed": seed} | _shared(recipe))
         for seed in range(recipe.seed, recipe.seed + count)
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -51,13 +50,13 @@ def train_seeds(
         stop.__notes__ = [f"To go on, give the same command with --resume --out {shlex.quote(str(folder))}"]
         raise
 
-    ensemble = load_ensemble(members_of(folder), [code] if code else [], backend=recipe.backend)
+    ensemble = load_ensemble(member_folders(folder), [code] if code else [], backend=recipe.backend)
     return folder, write_evaluation(folder, list(map(Path, recipe.data)), recipe.validation_list or None, ensemble)
 
 
-def _shared(recipe: Recipe, split_seed: int) -> dict[str, Any]:
+def _shared(recipe: Recipe) -> dict[str, Any]:
     """The settings that decide the split, which all members must have in common."""
-    return recipe.model_dump(include={"validation", "calibration"}) | {"split_seed": split_seed}
+    return recipe.model_dump(include={"validation", "calibration"}) | {"split_seed": recipe.seed_of_split}
 
 
 def _on_cluster(address: str, members: dict[Path, Recipe], code: Path | None) -> Iterator[float]:

@@ -66,10 +66,8 @@ def adamw(
     # 1 - beta ** t is the same running mean, of ones.
     warmth = [_state(first, role, scalar=True) for role in ("mean_weight", "square_weight")]
     warmed = [_blend(old, 1, beta) for old, beta in zip(warmth, betas, strict=True)]
-    rate, floor = (
-        _like(first, eta) * pt.sqrt(warmed[1]) / warmed[0],
-        _like(first, epsilon) * pt.sqrt(warmed[1]),
-    )
+    rate = _like(first, eta) * pt.sqrt(warmed[1]) / warmed[0]
+    floor = _like(first, epsilon) * pt.sqrt(warmed[1])
     for param, grad in zip(params, grads, strict=True):
         mean, square, grad = _state(param, "mean"), _state(param, "square"), _like(param, grad)
         m, v = _blend(mean, grad, betas[0]), _blend(square, grad * grad, betas[1])
@@ -95,11 +93,9 @@ def muon(
     for param, grad in zip(params, grads, strict=True):
         if param.ndim < 2 or steps < 1:
             raise ValueError(f"Muon takes matrices and filters, and at least one step. Give {param} to `adamw`.")
-        shape, velocity, grad = (
-            param.get_value(borrow=True).shape,
-            _state(param, "velocity"),
-            _like(param, grad),
-        )
+        shape = param.get_value(borrow=True).shape
+        velocity = _state(param, "velocity")
+        grad = _like(param, grad)
         rows, columns = shape[0], math.prod(shape[1:])
         widening = columns / rows if param.ndim == 2 else rows / columns
         moved = _like(param, rho) * velocity + grad

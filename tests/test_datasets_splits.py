@@ -16,7 +16,7 @@ class Labels(SimpleNamespace):
         groups = range(len(labels)) if groups is None else groups
         ids = ids or [f"{label}/{row}.png" for row, label in enumerate(labels)]
         super().__init__(labels=np.array(labels), groups=np.array(groups), ids=ids, skipped=[("0/bad.png", "")])
-        self.samples = list(samples)
+        self.samples, self.dropped = list(samples), set()
 
     def __len__(self):
         return len(self.ids)

@@ -34,9 +34,10 @@ def stubborn(tiny, path, answer):
     return str(path)
 
 
-def test_a_student_learns_the_mean_of_its_teachers_answers(tiny, tmp_path):
+@pytest.mark.parametrize("temperature", [1.0, 3.0])
+def test_a_student_learns_the_mean_of_its_teachers_answers(temperature, tiny, tmp_path):
     teachers = [stubborn(tiny, tmp_path / "a.h5", [0.7, 0.2, 0.1]), stubborn(tiny, tmp_path / "b.h5", [0.5, 0.4, 0.1])]
-    student(tiny.data, tmp_path / "run", teachers=teachers, teacher_weight=1.0)
+    student(tiny.data, tmp_path / "run", teachers=teachers, teacher_weight=1.0, teacher_temperature=temperature)
     answers = np.array(list(probabilities(tmp_path / "run" / "validation.csv").values()))
     np.testing.assert_allclose(answers.mean(axis=0), [0.6, 0.3, 0.1], atol=0.03)
 

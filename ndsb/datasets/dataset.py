@@ -51,6 +51,7 @@ class Dataset:
     _pixel_file: PixelFile
     samples: list[str | None] = field(default_factory=list)  # Each image's, or None where it is not known.
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one.
+    dropped: frozenset[str] = frozenset()  # The ids of images whose class `merges` dropped.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -81,6 +82,7 @@ def load_dataset(
     """
     notes: list[str] = []
     records = read_records(paths, labelled, note=notes.append)
+    dropped = frozenset(record.id for record in records if merges and merges.get(record.label or "") == "")
     if merges:
         records = _merged(records, merges, notes)
     category_ids = _category_ids(records, notes)
@@ -109,6 +111,7 @@ def load_dataset(
         _pixel_file=PixelFile(descriptor, preprocessing.shape),
         samples=[record.sample for record in readable],
         category_ids={name: category_ids[name] for name in classes if name in category_ids},
+        dropped=dropped,
     )
 
 

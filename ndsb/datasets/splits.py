@@ -1,7 +1,6 @@
 """Dividing a dataset into training and validation images, with no picture on both sides."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from pathlib import Path
 from typing import TypeAlias
 
@@ -125,19 +124,19 @@ def _quotas(class_sizes: np.ndarray, fraction: float, rng: np.random.Generator) 
     return quotas
 
 
-def split_by_list(dataset: Dataset, source: str, dropped: Collection[str] = ()) -> Split:
+def split_by_list(dataset: Dataset, source: str) -> Split:
     """Hold out the `listed_images`. Unlisted copies of them go to neither side."""
-    validation = listed_images(dataset, source, dropped)
+    validation = listed_images(dataset, source)
     training = np.flatnonzero(~np.isin(dataset.groups, dataset.groups[validation]))
     if len(training) == 0:
         raise UserError(f"The validation list {source} leaves no image for training. List fewer images.")
     return training, validation
 
 
-def listed_images(dataset: Dataset, source: str, dropped: Collection[str] = ()) -> NDArray[np.intp]:
-    """The indices of the ids in a text file, or in "winners". It may also name the `dropped` ids."""
+def listed_images(dataset: Dataset, source: str) -> NDArray[np.intp]:
+    """The indices of the ids in a text file, or in "winners". It may name skipped and dropped images too."""
     listed = _read_ids(WINNERS_LIST if source == "winners" else Path(source))
-    if unknown := listed - set(dataset.ids) - {id_ for id_, _ in dataset.skipped} - set(dropped):
+    if unknown := listed - set(dataset.ids) - {id_ for id_, _ in dataset.skipped} - dataset.dropped:
         raise UserError(
             f"The validation list {source} names images that are not in the data: "
             f"{name_some(sorted(unknown))}. Use a list made for this data, with ids such as {dataset.ids[0]}."

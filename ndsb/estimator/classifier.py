@@ -137,15 +137,7 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         if (views, backend) not in self._compiled:
             make_recipe(views=views)  # Checks its range.
             network = model.network(None if model.layers else read_recipe(self.recipe)[0])
-            self._compiled[views, backend] = Predictor(
-                network,
-                model.pixel_scale,
-                backend,
-                views,
-                frozen=True,
-                temperature=model.temperature,
-                fit=model.preprocessing.fit,
-            )
+            self._compiled[views, backend] = Predictor.of(model, network, backend, views)
         return self._compiled[views, backend]
 
     def _in_batches(self, X: Any, answer: Callable[..., np.ndarray]) -> np.ndarray:

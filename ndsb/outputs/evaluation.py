@@ -106,10 +106,7 @@ def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Datas
 
 
 def _relabelled(dataset: Dataset, ensemble: Ensemble) -> Dataset:
-    """The same images, with labels that are positions in the ensemble's classes, UNKNOWN or DROPPED.
-
-    Labels are merged here and not while loading, so that a validation list may name images of dropped classes.
-    """
+    """The same images, with labels that are positions in the ensemble's classes, UNKNOWN or DROPPED."""
     merges = ChainMap(*(member.model.merges for member in ensemble.members))
     position_of = {name: position for position, name in enumerate(ensemble.classes)} | {"": DROPPED}
     positions = np.array([position_of.get(merges.get(name, name), UNKNOWN) for name in dataset.classes], np.int32)

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from ndsb.errors import UserError
-from ndsb.files import write_bytes
+from ndsb.files import lock_or_refuse, write_bytes
 from ndsb.outputs.answering import VERDICT, Answered
 
 SECONDS_BETWEEN_SAVES = 1.0
@@ -89,11 +88,7 @@ def spooling(result: Path, job: str, score_columns: int) -> Iterator[Spool]:
     target = result.resolve()
     folder = target.with_name(f".{target.name}.unfinished")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another job is writing to {result}. Wait for it, or choose another --out.") from None
-    with lock:
+    with lock_or_refuse(folder / _LOCK, f"Another job is writing to {result}."):
         try:
             with (folder / _VERDICTS).open("a+b") as verdicts, (folder / _SCORES).open("a+b") as scores:
                 yield Spool(folder, job, score_columns, verdicts, scores)

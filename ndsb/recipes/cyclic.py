@@ -1,10 +1,6 @@
 """The winners' architecture: four quarter turns of each image, which see each other's maps after every stage."""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from ndsb.recipes.settings import Count, Factor, Fraction, Layers, Rate, Shear, Side, Views, Width, Widths
+from ndsb.recipes.settings import Count, Factor, Fraction, Layers, Rate, Shear, Side, Stages, Views, Width
 from ndsb.recipes.turning import Turning
 
 SLOPE = 1 / 3
@@ -15,12 +11,7 @@ MAXOUT_PIECES = 2
 
 class Cyclic(Turning):
     network: str = "cyclic"
-    stages: Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)] = [
-        [32, 16],
-        [64, 32],
-        [128, 128, 64],
-        [256, 256, 128],
-    ]
+    stages: Stages = [[32, 16], [64, 32], [128, 128, 64], [256, 256, 128]]
     hidden: Width = 256
     maxout: bool = False
     dropout: Fraction = 0.5

@@ -1,10 +1,10 @@
 """The best score for the time given: a few convolutions with batch norm on upright images, trained by Muon."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from ndsb.recipes.settings import Amount, Count, Factor, Fit, Fraction, Layers, Rate, Shear, Side, Turn, Width, Widths
+from ndsb.recipes.settings import Amount, Count, Factor, Fit, Fraction, Layers, Rate, Shear, Side, Stages, Turn, Width
 from ndsb.recipes.turning import Turning
 
 SLOPE = 0.1
@@ -28,12 +28,7 @@ FINE_TUNING = {"batch_size": 64, "learning_rate": 0.003, "muon_rate": 0.003, "we
 
 class Fast(Turning):
     network: str = "fast"
-    stages: Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)] = [
-        [24],
-        [64],
-        [96, 128],
-        [160, 192],
-    ]
+    stages: Stages = [[24], [64], [96, 128], [160, 192]]
     first_filter: Side = 5
     hidden: Width = 256
     dropout: Fraction = 0.2

@@ -3,14 +3,9 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
+from ndsb.augment import Augmentation
 from ndsb.datasets.preprocessing import Fit
 from ndsb.recipes.wiring import Layers, connect, with_sizes
 
@@ -35,6 +30,7 @@ Side = Annotated[int, Field(ge=1, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 # `--set nkerns=8,16,32,64` means the same as with brackets.
 Widths = Annotated[list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)]
+Stages = Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)]
 Paths = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
@@ -53,6 +49,7 @@ class Recipe(BaseModel):
     seed: Seed = 0
     split_seed: Seed | None = None
     backend: Literal["auto", "c", "numba", "jax"] = "auto"
+    reduced_precision: bool = False
 
     side: Side = 48
     fit: Fit = "pad"
@@ -76,6 +73,7 @@ class Recipe(BaseModel):
     init_layers: Literal["all", "conv"] = "all"
     teachers: Paths = []
     teacher_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
+    teacher_temperature: Factor = 1.0
     unlabelled: Paths = []
 
     epochs: Count = 10
@@ -93,6 +91,14 @@ class Recipe(BaseModel):
     weight_decay: Amount = 0.0
     l2: Amount = 0.0
     l2_fall: Fall = 1.0
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(**self.model_dump(include=set(Augmentation.__annotations__)))
+
+    @property
+    def seed_of_split(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
 
     def decided_by_init(self) -> set[str]:
         """The settings that come with a network that is taken whole."""

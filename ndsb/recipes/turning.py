@@ -4,6 +4,8 @@ from ndsb.recipes.settings import Amount, Colour, Factor, Fraction, Optimizer, R
 
 
 class Turning(Recipe):
+    reduced_precision: bool = True
+
     trim: bool = True
     colour: Colour = "auto"
     sizes: bool = True

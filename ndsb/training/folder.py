@@ -5,10 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ndsb.errors import UserError
-from ndsb.files import write_bytes
+from ndsb.files import lock_or_refuse, write_bytes
 from ndsb.recipes import Recipe, as_toml, make_recipe, read_settings
 from ndsb.recipes.reading import PLACES, differences
 from ndsb.reports import REPORT
@@ -62,11 +60,7 @@ def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
     """Hold the folder, or a new numbered one, against other runs."""
     folder = folder or new_numbered_run()
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
-    with lock:
+    with lock_or_refuse(folder / _LOCK, f"Another run is writing to {folder}."):
         if not resume:
             check_free(folder)
             write_recipe(folder, recipe)

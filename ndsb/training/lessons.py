@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndsb.augment import Augmentation, composed, posted_copies
 from ndsb.datasets import Dataset
+from ndsb.inference import network_images, network_sizes
+from ndsb.ops import backends
 from ndsb.recipes import Recipe
 
 # The second post makes eight copies of an image, but only the four upright ones in its four largest classes.
@@ -17,7 +19,7 @@ LABELLED_FOR_EACH_UNLABELLED = 2
 
 
 class Taught(NamedTuple):
-    """Images of a dataset, and the teachers' probabilities for each of them."""
+    """Images of a dataset, and the teachers' probabilities for each of them, `softened` by the recipe's temperature."""
 
     dataset: Dataset
     indices: np.ndarray
@@ -25,10 +27,9 @@ class Taught(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    pixels: np.ndarray
+    images: Any  # as the network takes them, and on the backend's device
     sizes: np.ndarray
-    transforms: np.ndarray | None
-    targets: np.ndarray  # (images, classes)
+    targets: list[np.ndarray]  # each (images, classes): the labels, then any teachers' softened probabilities
 
 
 class Lessons:
@@ -44,7 +45,9 @@ class Lessons:
     ) -> None:
         self.recipe, self.dataset, self.training = recipe, dataset, training
         self.taught, self.unlabelled = taught, unlabelled
-        self.augmentation = Augmentation(**recipe.model_dump(include=set(Augmentation.__annotations__)))
+        self.augmentation = recipe.augmentation
+        keep, self._network_images = _image_handling(recipe.backend)
+        self._labelled_images, self._unlabelled_images = keep(dataset), unlabelled and keep(unlabelled.dataset)
         self.examples = _examples(dataset.labels[training], recipe.copies)
         self.steps_an_epoch = math.ceil(len(self.examples) / recipe.batch_size)
 
@@ -56,24 +59,41 @@ class Lessons:
     def lesson(self, examples: np.ndarray, rng: np.random.Generator) -> Lesson:
         positions, copies = np.divmod(examples, COPIES)
         images = self.training[positions]
-        pixels, sizes = self.dataset.batch(images)
-        targets = (self.dataset.labels[images, None] == np.arange(len(self.dataset.classes))).astype(np.float32)
+        pixels, sizes = self._labelled_images.batch(images)
+        targets = [(self.dataset.labels[images, None] == np.arange(len(self.dataset.classes))).astype(np.float32)]
         if self.taught:
-            targets += self.recipe.teacher_weight * (self.taught.probabilities[positions] - targets)
+            targets.append(self.taught.probabilities[positions].astype(np.float32))
         if extra := self.unlabelled:
             drawn = rng.integers(len(extra.indices), size=math.ceil(len(images) / LABELLED_FOR_EACH_UNLABELLED))
-            more = (
-                *extra.dataset.batch(extra.indices[drawn]),
-                extra.probabilities[drawn],
-                rng.choice(copies, len(drawn)),
+            more_pixels, more_sizes = self._unlabelled_images.batch(extra.indices[drawn])
+            pixels = pixels.__array_namespace__().concat([pixels, more_pixels])
+            sizes, copies = (
+                np.concatenate([sizes, more_sizes]),
+                np.concatenate([copies, rng.choice(copies, len(drawn))]),
             )
-            pixels, sizes, targets, copies = map(
-                np.concatenate, zip((pixels, sizes, targets, copies), more, strict=True)
-            )
+            soft = extra.probabilities[drawn].astype(np.float32)
+            labels = softened(soft, 1 / self.recipe.teacher_temperature)
+            targets = [np.concatenate(parts) for parts in zip(targets, (labels, soft), strict=True)]
         changes = [posted_copies(copies, sizes if self.recipe.fit == "stretch" else None)] if self.recipe.copies else []
         if self.augmentation != Augmentation():
             changes.append(self.augmentation.draw(rng, len(pixels)))
-        return Lesson(pixels, sizes, composed(changes) if changes else None, targets)
+        transforms = composed(changes) if changes else None
+        return Lesson(self._network_images(pixels, self.recipe.pixel_scale, transforms), network_sizes(sizes), targets)
+
+
+def softened(probabilities: np.ndarray, temperature: float) -> np.ndarray:
+    """As if their logits had been divided by `temperature`."""
+    powers = probabilities ** (1 / temperature)
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _image_handling(backend: str) -> tuple[Any, Any]:
+    """How a dataset's pixels are kept, and how a batch of them becomes the network's input."""
+    if backends.choose(backend) != "jax":
+        return (lambda dataset: dataset), network_images
+    from ndsb.training.device import DeviceImages, device_images
+
+    return DeviceImages, device_images
 
 
 def _examples(labels: np.ndarray, copies: bool) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ndsb.errors import UserError
-from ndsb.inference import Predictor, network_inputs
+from ndsb.inference import Predictor
 from ndsb.model import Model
 from ndsb.recipes.network import Network, get_values, set_values
 from ndsb.recipes.reading import PLACES
@@ -49,13 +49,8 @@ class Loop:
     """Compiles the network, and takes up from the folder's checkpoint if it has one."""
 
     def __init__(self, lessons: Lessons, validation: np.ndarray, first: Model, network: Network, folder: Path) -> None:
-        self.lessons, self.validation, self.first, self.network, self.folder = (
-            lessons,
-            validation,
-            first,
-            network,
-            folder,
-        )
+        self.lessons, self.validation, self.folder = lessons, validation, folder
+        self.first, self.network = first, network
         self.recipe, self.dataset = recipe, dataset = lessons.recipe, lessons.dataset
         self.steps_an_epoch = lessons.steps_an_epoch
         self.train, self.state = compile_train(network, recipe)
@@ -126,11 +121,12 @@ class Loop:
 
     def _train_on(self, batch: np.ndarray, epoch: int, step: int) -> float:
         recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, epoch, step + 1])
-        pixels, sizes, transforms, targets = self.lessons.lesson(batch, rng)
+        images, sizes, targets = self.lessons.lesson(batch, rng)
         loss = self.train(
-            *network_inputs(pixels, sizes, recipe.pixel_scale, transforms),
+            images,
+            sizes,
             rng.integers(2**32, dtype=np.uint32),
-            targets,
+            *targets,
             np.float32(schedules.learning_rate(recipe, step, self.steps)),
             np.float32(schedules.l2_constant(recipe, step, self.steps)),
         )
@@ -172,10 +168,8 @@ class Loop:
     def _check(self, loss: float, limit: float) -> None:
         if not loss < limit:
             self._write_results()
-            epoch, keys = (
-                self.progress.kept_epoch,
-                ["learning_rate", *["muon_rate"] * (self.recipe.optimizer == "muon")],
-            )
+            epoch = self.progress.kept_epoch
+            keys = ["learning_rate", "muon_rate"] if self.recipe.optimizer == "muon" else ["learning_rate"]
             rates = " ".join(f"{key}={getattr(self.recipe, key) / 10:g}" for key in keys)
             kept = f"{self.folder / MODEL} keeps epoch {epoch}." if epoch else "No epoch was worth keeping."
             raise Diverged(

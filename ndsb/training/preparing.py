@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ndsb.datasets import Dataset, Preprocessing, load_dataset, matches, read_merges, read_records, split_note
+from ndsb.datasets import Dataset, Preprocessing, list_images, load_dataset, matches, read_merges, split_note
 from ndsb.datasets.colours import have_colour
 from ndsb.ensemble import load_ensemble
 from ndsb.errors import UserError
-from ndsb.model import Model
+from ndsb.model import Model, learnt_by
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, Network
 from ndsb.training.lessons import Lessons
@@ -28,7 +28,7 @@ def prepare(
     teachers = load_ensemble(list(map(Path, recipe.teachers)), backend=recipe.backend) if recipe.teachers else None
     colour = have_colour(paths) if recipe.colour == "auto" else recipe.colour
     way = Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
-    merges, dropped = _merges(recipe, paths)
+    merges = _merges(recipe, paths)
     dataset = _announced(load_dataset(paths, way, show, merges=merges), say)
     if len(dataset.classes) < 2:
         raise UserError(
@@ -36,28 +36,29 @@ def prepare(
         )
 
     first, network = first_model(recipe, way, dataset.classes, build, earlier)
-    learnt = [source.fingerprints for source in (first, earlier, teachers) if source]
     models = [*([earlier] if earlier else []), *(member.model for member in (teachers.members if teachers else []))]
-    parts = divide(recipe, dataset, np.concatenate(learnt), models, dropped)
+    parts = divide(recipe, dataset, models)
     say(_division(recipe, dataset, parts))
     if recipe.calibration and not len(parts.calibration):
         cause = "An earlier model learnt the images to calibrate on" if models else "Too few images to calibrate on"
         say(f"{cause}, so this model will have no thresholds and no corrected counts. Add new labelled images.")
     if not recipe.validation_list and (note := split_note(dataset, parts.training, parts.validation)):
         say(note)
-    learnt.append(dataset.fingerprints[parts.training])
+    learnt = [learnt_by(models), dataset.fingerprints[parts.training]]
 
     soft = extra = None
     if teachers:
         say("The teachers are labelling the images.")
-        soft = taught(teachers, paths, dataset, parts.training, dataset.classes, show, merges)
+        soft = taught(
+            teachers, paths, dataset, parts.training, dataset.classes, recipe.teacher_temperature, show, merges
+        )
     if teachers and (places := list(map(Path, recipe.unlabelled))):
         pool = _announced(load_dataset(places, way, show, labelled=False), say)
         usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, parts.training, axis=0)))
         if not len(usable):
             raise UserError("Every unlabelled image is a copy of a held-out one. Name other images.")
         say(f"Unlabelled images: {len(usable):,}, without {len(pool) - len(usable):,} copies of held-out ones.")
-        extra = taught(teachers, places, pool, usable, dataset.classes, show)
+        extra = taught(teachers, places, pool, usable, dataset.classes, recipe.teacher_temperature, show)
         learnt.append(pool.fingerprints[usable])
 
     fingerprints = np.unique(np.concatenate(learnt), axis=0)
@@ -65,13 +66,11 @@ def prepare(
     return Lessons(recipe, dataset, parts.training, soft, extra), parts, first, network
 
 
-def _merges(recipe: Recipe, paths: list[Path]) -> tuple[dict[str, str], set[str]]:
-    """Also the ids of the images that they drop."""
+def _merges(recipe: Recipe, paths: list[Path]) -> dict[str, str]:
     if not recipe.classes:
-        return {}, set()
-    records = list(read_records(paths, labelled=True, note=lambda _: None))
-    merges = read_merges(Path(recipe.classes), {str(record.label) for record in records})
-    return merges, {record.id for record in records if merges.get(str(record.label)) == ""}
+        return {}
+    records = list_images(paths, labelled=True, note=lambda _: None)
+    return read_merges(Path(recipe.classes), {str(record.label) for record in records})
 
 
 def _announced(dataset: Dataset, say: Say) -> Dataset:

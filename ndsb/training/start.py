@@ -1,7 +1,7 @@
 """Where a run starts: its parts of the data, and the recipe's own network or what `init` takes from a model."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ndsb.datasets import Dataset, Preprocessing, matches, split, split_by_list
 from ndsb.datasets.splits import hold_out
 from ndsb.errors import UserError
-from ndsb.model import Model
+from ndsb.model import Model, learnt_by
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, Network, get_values
 
@@ -35,18 +35,13 @@ def with_network_of(recipe: Recipe, earlier: Model | None) -> Recipe:
     return recipe.model_copy(update=taken | {"colour": way.colour or recipe.colour})
 
 
-def divide(
-    recipe: Recipe, dataset: Dataset, learnt: np.ndarray, earlier: Sequence[Model] = (), dropped: Collection[str] = ()
-) -> Parts:
-    """`learnt` holds the fingerprints that `earlier` models know. Those images can only be trained on.
-
-    A validation list may name the `dropped` ids, which the dataset lacks.
-    """
-    listed, seed = recipe.validation_list, recipe.seed if recipe.split_seed is None else recipe.split_seed
-    training, validation = (
-        split_by_list(dataset, listed, dropped) if listed else split(dataset, recipe.validation, seed)
-    )
-    unseen = ~matches(dataset.fingerprints, learnt)
+def divide(recipe: Recipe, dataset: Dataset, earlier: Sequence[Model] = ()) -> Parts:
+    """The images that `earlier` models learnt from can only be trained on."""
+    if recipe.validation_list:
+        training, validation = split_by_list(dataset, recipe.validation_list)
+    else:
+        training, validation = split(dataset, recipe.validation, recipe.seed_of_split)
+    unseen = ~matches(dataset.fingerprints, learnt_by(earlier))
     scored = validation[unseen[validation]]
     if not len(scored):
         raise UserError(

@@ -7,28 +7,44 @@ import pytensor
 import pytensor.tensor as pt
 
 from ndsb import updates as rules
-from ndsb.ops.backends import compile_graph
+from ndsb.ops.backends import choose, compile_graph
 from ndsb.ops.likelihood import NegativeLogLikelihood
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Network
 
 
 def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]]:
-    """`train(images, sizes, seed, targets, eta, C)`, which returns the loss, and every variable of its state."""
+    """`train(images, sizes, seed, y, eta, C)`, which returns the loss, and every variable of its state.
+
+    With teachers, their softened probabilities follow `y`.
+    """
     y, eta, C = pt.fmatrix("y"), pt.fscalar("eta"), pt.fscalar("C")
     logits, params = network.training_logits, network.params
 
     loss = NegativeLogLikelihood(soft=True)(logits, y)
-    cost = loss
+    cost, targets = loss, [y]
+    if recipe.teachers:
+        targets.append(pt.fmatrix("taught"))
+        cost = _distillation_cost(recipe, loss, logits, targets[1])
     if recipe.l2:
         l2_norm = sum(pt.sum(param**2) for param in params)
-        cost = loss + C * l2_norm
+        cost = cost + C * l2_norm
     grads = pytensor.grad(cost, params, disconnected_inputs="ignore")
 
     updates = _optimise(recipe, network, grads, eta) + network.state_updates
-    inputs = [network.inputs.images, network.inputs.sizes, network.inputs.seed, y, eta, C]
+    inputs = [network.inputs.images, network.inputs.sizes, network.inputs.seed, *targets, eta, C]
     state = network.variables | {variable.name: variable for variable, _ in updates}
-    return compile_graph(inputs, loss, recipe.backend, updates), state
+    train = compile_graph(inputs, loss, recipe.backend, updates, recipe.reduced_precision)
+    # PyTensor's check of the inputs would fetch the images back from the device.
+    train.trust_input = choose(recipe.backend) == "jax"
+    return train, state
+
+
+def _distillation_cost(recipe: Recipe, loss: Any, logits: Any, taught: Any) -> Any:
+    """Hinton et al. (2015). The square keeps the size of the gradient the same at any temperature."""
+    weight, temperature = recipe.teacher_weight, recipe.teacher_temperature
+    imitation = NegativeLogLikelihood(soft=True)(logits / np.float32(temperature), taught)
+    return np.float32(1 - weight) * loss + np.float32(weight * temperature**2) * imitation
 
 
 def _optimise(recipe: Recipe, network: Network, grads: Any, eta: Any) -> rules.Updates:

@@ -9,7 +9,7 @@ from ndsb.datasets import Dataset, load_dataset
 from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
-from ndsb.training.lessons import Taught
+from ndsb.training.lessons import Taught, softened
 
 
 def taught(
@@ -18,6 +18,7 @@ def taught(
     dataset: Dataset,
     indices: np.ndarray,
     classes: list[str],
+    temperature: float,
     show: bool,
     merges: Mapping[str, str] | None = None,
 ) -> Taught:
@@ -32,5 +33,5 @@ def taught(
         raise UserError("The teachers found other images than the run did. Run again once all are in place.")
     columns = [teachers.classes.index(name) for name in classes]
     batches = teachers.batches(datasets, indices, show)
-    rows = [answers.probabilities[:, columns].astype(np.float16) for _, answers in batches]
+    rows = [softened(answers.probabilities[:, columns], temperature).astype(np.float16) for _, answers in batches]
     return Taught(dataset, indices, np.concatenate(rows))
