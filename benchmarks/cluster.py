@@ -14,7 +14,9 @@ from timing import Row
 
 from ndsb import predict
 
-IMAGES, WARM_UP, ROUNDS = 20_000, 4_000, 3
+WARM_UP, ROUNDS = 2_048, 3
+# The images for each number of views: the default, and the fewest.
+IMAGES = {8: 4_096, 1: 20_480}
 
 
 def rows() -> Iterator[Row]:
@@ -26,15 +28,17 @@ def rows() -> Iterator[Row]:
     ):
         inputs = Inputs(Path(home))
 
-        def seconds(cluster: LocalCluster, count: int) -> float:
-            command = [str(inputs.folder(count)), "--views=1", f"--out={home}/labels.csv"]
+        def seconds(cluster: LocalCluster, count: int, views: int) -> float:
+            command = [str(inputs.folder(count)), f"--views={views}", f"--out={home}/labels.csv"]
             start = time.perf_counter()
             with contextlib.redirect_stdout(io.StringIO()):
                 assert predict.main([*command, f"--scheduler={cluster.scheduler_address}"]) == 0
             return time.perf_counter() - start
 
         for cluster in (one, two):
-            seconds(cluster, WARM_UP)
-        turns = [(seconds(one, IMAGES), seconds(two, IMAGES)) for _ in range(ROUNDS)]
-    alone, both = map(statistics.median, zip(*turns, strict=True))
-    yield Row(f"predict {IMAGES:,} images, two Dask workers", f"{both:.1f} s", f"{alone:.1f} s, one", alone / both, 1.8)
+            seconds(cluster, WARM_UP, 1)
+        for views, count in IMAGES.items():
+            turns = [(seconds(one, count, views), seconds(two, count, views)) for _ in range(ROUNDS)]
+            alone, both = map(statistics.median, zip(*turns, strict=True))
+            work = f"predict {count:,} images with `--views {views}`, two Dask workers"
+            yield Row(work, f"{both:.1f} s", f"{alone:.1f} s, one", alone / both, 1.8)

@@ -30,6 +30,7 @@ IN_A_SAMPLE = 1_000
 # The difference between two jobs leaves out what both spend on starting. Both are long enough for two threads.
 SHORT_JOB, LONG_JOB = 10_000, 30_000
 PEER_TRIAL = 2_000
+ROUNDS = 3
 
 
 class Inputs:
@@ -58,14 +59,14 @@ class Inputs:
                 archive.writestr(name, source.read_bytes())
         return path
 
-    def table(self, count: int, name: str = "paths.csv", header: str = "image\tsample\tnumber") -> Path:
+    def table(self, count: int, name: str = "paths", header: str = "image\tsample\tnumber") -> Path:
         folder = self.folder(count).name
         lines = [f"{folder}/{file}\t{n // IN_A_SAMPLE}\t{n}" for n, (file, _) in enumerate(self.names(count))]
-        (path := self.home / name).write_text("\n".join([header, *lines]))
+        (path := self.home / f"{name}{count}.tsv").write_text("\n".join([header, *lines]))
         return path
 
     def ecotaxa(self, count: int) -> Path:
-        return self.table(count, "ecotaxa.tsv", "img_file_name\tsample_id\tobject_id")
+        return self.table(count, "ecotaxa", "img_file_name\tsample_id\tobject_id")
 
     def bins(self, count: int) -> Path:
         (folder := self.home / f"bins{count}").mkdir(exist_ok=True)
@@ -87,7 +88,9 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
 
 def _growth(work: str, run: Callable[[Path], object], make: Callable[[int], Path]) -> Row:
     run(make(SMALL))
-    small, large = (_seconds(run, make(count)) / count * 1e6 for count in (SMALL, LARGE))
+    paths = {count: make(count) for count in (SMALL, LARGE)}
+    turns = [[_seconds(run, path) / count * 1e6 for count, path in paths.items()] for _ in range(ROUNDS)]
+    small, large = np.median(turns, axis=0)
     return Row(work, f"{large:.0f} µs an image, of {LARGE:,}", f"{small:.0f} µs, of {SMALL:,}", small / large, 0.8)
 
 

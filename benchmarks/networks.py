@@ -24,39 +24,12 @@ def vgg10() -> Recipe:
     for maps in (32, 64, 128, 256):
         layers += [{"type": "conv", "maps": maps, "pool": pool, "activation": "relu", "gain": 1.4} for pool in (1, 2)]
     layers += [{"type": "hidden", "units": 512, "activation": "relu"}, {"type": "logistic"}]
-    return make_recipe("layers", layers=layers, side=64, batch_size=64, optimizer="nesterov")
+    return make_recipe("layers", layers=layers, side=64, batch_size=64, optimizer="nesterov", reduced_precision=True)
 
 
 def resnet18() -> Recipe:
     """On grey images of 96 px."""
-    layers: Layers = [
-        {"type": "conv", "maps": 64, "size": 7, "stride": 2},
-        {"type": "batch_norm", "activation": "relu"},
-        {"type": "pool", "name": "block0", "size": 3, "stride": 2, "padding": 1},
-    ]
-    for index, (maps, stride) in enumerate(
-        [(64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)]
-    ):
-        start = shortcut = f"block{index}"
-        if stride > 1:
-            shortcut = f"shortcut{index}"
-            layers += [
-                {"type": "conv", "maps": maps, "size": 1, "stride": stride},
-                {"type": "batch_norm", "name": shortcut},
-            ]
-        layers += [
-            {"type": "conv", "maps": maps, "stride": stride, "inputs": [start]},
-            {"type": "batch_norm", "activation": "relu"},
-            {"type": "conv", "maps": maps, "name": f"branch{index}"},
-            {
-                "type": "batch_norm",
-                "name": f"block{index + 1}",
-                "inputs": [f"branch{index}", shortcut],
-                "activation": "relu",
-            },
-        ]
-    layers += [{"type": "global_pool"}, {"type": "logistic"}]
-    return make_recipe("layers", layers=layers, side=96, batch_size=64, optimizer="adamw", weight_decay=0.05)
+    return make_recipe("resnet18", n_stages=4, hidden=0, sizes=False, side=96, batch_size=64, optimizer="adamw")
 
 
 def random_network(seed: int) -> Recipe:

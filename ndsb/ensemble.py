@@ -13,13 +13,13 @@ import numpy as np
 
 from ndsb.calibration import Calibration, decide, fit_thresholds, softmax
 from ndsb.datasets import Dataset, Preprocessing, matches
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 from ndsb.inference import Predictor, in_batches
 from ndsb.model import Model, learnt_by, load_model, members_of
 from ndsb.ops import backends
 from ndsb.progress import image_bar
 from ndsb.recipes.network import Network, read_python
+from ndsb.wording import name_some
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,5 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise UserError(
-            f"This needs the package `{error.name}`, which is not installed. "
-            f'In your checkout of ndsb, run: pip install ".[{extra}]"'
+            f'This needs the package `{error.name}`, which is not installed. Run: pip install "ndsb-plankton[{extra}]"'
         ) from error

@@ -113,7 +113,8 @@ class Predictor:
     @classmethod
     def of(cls, model: Model, network: Network, backend: str = "auto", views: int = 1) -> "Predictor":
         """For a stored model and its `network()`, with its temperature and the views that suit its images."""
-        return cls(network, model.pixel_scale, backend, views, True, model.temperature, model.preprocessing.fit)
+        fit = model.preprocessing.fit
+        return cls(network, model.pixel_scale, backend, views, frozen=True, temperature=model.temperature, fit=fit)
 
     def plain(self) -> "Predictor":
         """The same function, without our further views."""

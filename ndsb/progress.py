@@ -6,7 +6,8 @@ from tqdm import tqdm
 
 
 def say(text: str) -> None:
-    tqdm.write(text, file=sys.stderr)
+    # Only on a terminal is there a bar to step around.
+    (tqdm.write if sys.stderr.isatty() else print)(text, file=sys.stderr)
 
 
 def image_bar(total: int, done: int = 0, show: bool = True) -> tqdm:

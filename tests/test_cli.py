@@ -109,5 +109,5 @@ def test_an_installed_extra_is_imported():
 
 def test_a_missing_extra_gets_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "absent", None)
-    with pytest.raises(UserError, match=r'`absent`.*pip install "\.\[gpu\]"'):
+    with pytest.raises(UserError, match=r'`absent`.*pip install "ndsb-plankton\[gpu\]"'):
         extras.require("absent", extra="gpu")

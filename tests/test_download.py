@@ -281,7 +281,7 @@ def test_a_cut_or_damaged_zip_from_kaggle_is_fetched_again(tmp_path, client, wai
 
 def test_without_kaggles_client_the_install_command_is_given(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "kaggle", None)
-    assert 'pip install ".[kaggle]"' in refusal("--source", "kaggle")
+    assert 'pip install "ndsb-plankton[kaggle]"' in refusal("--source", "kaggle")
 
 
 def test_without_kaggle_credentials_the_way_to_log_in_is_given(client, refusal):

@@ -241,4 +241,4 @@ def test_out_never_replaces_a_model(tiny, tmp_path, monkeypatch, capsys, out):
 def test_a_missing_extra_names_its_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert export.main(["pretrained", "--out", "plankton.onnx"]) == 2
-    assert 'pip install ".[onnx]"' in capsys.readouterr().err
+    assert 'pip install "ndsb-plankton[onnx]"' in capsys.readouterr().err

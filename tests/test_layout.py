@@ -19,7 +19,7 @@ ROWS = [
     {"ops"},
     {"datasets", "augment", "metrics"},
     {"kernels"},
-    {"errors", "files", "tables", "storage", "extras", "cli", "progress", "downloading"},
+    {"errors", "files", "tables", "storage", "extras", "cli", "progress", "wording", "downloading"},
 ]
 ROW_OF = {part: row for row, parts in enumerate(ROWS) for part in parts}
 

@@ -22,9 +22,10 @@ def tiny(tmp_path_factory):
     return tiny_run(tmp_path_factory.getbasetemp())
 
 
-def student(data, out, **settings):
+def student(data, out, resume=False, **settings):
     defaults = {"side": 16, "epochs": 20, "batch_size": 9, "validation": 0.25, "learning_rate": 0.05}
-    return train(make_recipe("layers", layers=LAYERS, data=[str(data)], **defaults | settings), out, quiet=True)
+    recipe = make_recipe("layers", layers=LAYERS, data=[str(data)], **defaults | settings)
+    return train(recipe, out, resume=resume, quiet=True)
 
 
 def stubborn(tiny, path, answer):
@@ -62,6 +63,14 @@ def test_what_a_teacher_learnt_from_is_never_scored(tiny, tmp_path):
     assert set(probabilities(tmp_path / "validation.csv")) < set(probabilities(tiny.run / "validation.csv"))
     assert metrics["n_learnt"] + metrics["n_validation"] == 9
     assert matches(tiny.model.fingerprints, load_model(tmp_path).fingerprints).all()
+
+
+def test_a_run_from_before_teachers_had_a_temperature_resumes_without_one(tiny, tmp_path):
+    student(tiny.data, tmp_path, teachers=str(tiny.run), teacher_temperature=1.0, epochs=1)
+    lines = (tmp_path / "recipe.toml").read_text().splitlines()
+    (tmp_path / "recipe.toml").write_text("\n".join(line for line in lines if "temperature" not in line))
+    student(tiny.data, tmp_path, resume=True, teachers=str(tiny.run), epochs=1)
+    assert load_model(tmp_path).training["teacher_temperature"] == 1
 
 
 def test_teachers_need_the_datas_classes_and_unlabelled_images_need_teachers(tiny, tmp_path):

@@ -22,9 +22,9 @@ from ndsb.datasets.index import Index, read_index, write_index
 from ndsb.datasets.pictures import UnreadableImage
 from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 from ndsb.files import replacing, source_hash
+from ndsb.wording import name_some
 
 INDEX = "index.h5"
 PIXELS = "pixels.u8"

@@ -14,8 +14,8 @@ from ndsb.datasets.cache import open_cached
 from ndsb.datasets.listing import read_records
 from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
+from ndsb.wording import name_some
 
 
 class PixelFile:

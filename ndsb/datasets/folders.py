@@ -6,8 +6,8 @@ from collections.abc import Container, Iterator
 from ndsb.datasets.ifcb import bin_and_number, bin_records, bin_stem, image_id
 from ndsb.datasets.records import Reading, Record, image_record
 from ndsb.datasets.trees import Tree
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
+from ndsb.wording import name_some
 
 
 def sample_of(tree: Tree, id_: str, reading: Reading) -> str | None:

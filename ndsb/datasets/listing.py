@@ -18,8 +18,8 @@ from ndsb.datasets.recognising import input_records
 from ndsb.datasets.records import Reading, Record
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.trees import is_zip, printable
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
+from ndsb.wording import name_some
 
 RECORDS_IN_A_PAGE = 512
 

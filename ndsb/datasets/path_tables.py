@@ -13,9 +13,9 @@ from ndsb.datasets.locations import open_stream
 from ndsb.datasets.records import Reading, Record, failed_record, image_record, is_image
 from ndsb.datasets.samples import SAMPLE_COLUMNS
 from ndsb.datasets.trees import Tree, beside
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 from ndsb.tables import MissingColumns, Table, reading_table
+from ndsb.wording import name_some
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 PATH_COLUMNS = ("img_path", "image_path", "path", "file_path", "filepath", "file_name", "filename", "file", "image")

@@ -12,8 +12,8 @@ from ndsb.datasets.path_tables import TABLE_SUFFIXES, describes_images, read_row
 from ndsb.datasets.pictures import UnreadableImage
 from ndsb.datasets.records import SUFFIXES, Reading, Record, is_image
 from ndsb.datasets.trees import FolderTree, Tree, ZipTree, is_zip
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
+from ndsb.wording import name_some
 
 
 def input_records(path: Path, reading: Reading) -> Iterator[Record]:

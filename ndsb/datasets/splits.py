@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ndsb.datasets.dataset import Dataset
 from ndsb.datasets.trees import printable
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
+from ndsb.wording import name_some
 
 Split: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp]]  # Sorted training and validation indices.
 

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ndsb.datasets.wording import name_some
 from ndsb.errors import UserError
 from ndsb.estimator.inputs import checked_file, is_path, read_picture
 from ndsb.model import Model, load_model
@@ -22,6 +21,7 @@ from ndsb.recipes import Recipe, make_recipe, read_settings
 from ndsb.recipes.network import Builder, read_python
 from ndsb.tables import as_text, from_text, writing_table
 from ndsb.training import Result, train
+from ndsb.wording import name_some
 
 # The caller does the scoring, so the loop holds out little.
 HELD_OUT_SHARE, FEWEST_HELD_OUT = 0.05, 2

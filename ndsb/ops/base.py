@@ -97,6 +97,14 @@ class Gradient(KernelOp):
         return [gradients[index] for index in self.wanted]
 
 
+def perform_node(node: Apply, inputs: Sequence[Any]) -> list[np.ndarray]:
+    """The outputs of any Op's node, with nothing compiled."""
+    cells: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.prepare_node(node, None, None, "py")
+    node.op.perform(node, inputs, cells)
+    return [np.asarray(cell[0]) for cell in cells]
+
+
 def as_floats(*tensors: Any) -> list[TensorVariable]:
     """The tensors in one type: float64 if any of them is, else float32."""
     variables = [pt.as_tensor_variable(tensor) for tensor in tensors]

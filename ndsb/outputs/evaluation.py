@@ -10,7 +10,6 @@ import numpy as np
 
 from ndsb.calibration import UNCLASSIFIED
 from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset, matches
-from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
 from ndsb.outputs.suitability import is_unsuited
@@ -18,6 +17,7 @@ from ndsb.progress import say
 from ndsb.reports import Tally, write_report
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.folder import METRICS, VALIDATION
+from ndsb.wording import name_some
 
 UNKNOWN, DROPPED = -1, -2
 _NOTES_ON_TRAINING = ("Classes with only one image", "Classes that join several EcoTaxa categories")

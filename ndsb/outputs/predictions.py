@@ -14,7 +14,6 @@ import numpy as np
 from ndsb import __version__
 from ndsb.calibration import UNCLASSIFIED
 from ndsb.datasets import Listing, Record, Sample, UnreadableImage, list_images, read_samples
-from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
 from ndsb.outputs.answering import SKIPPED, Answered, Answerer, answer_here
@@ -25,6 +24,7 @@ from ndsb.outputs.results import Results
 from ndsb.outputs.resumable import Spool, spooling
 from ndsb.outputs.suitability import is_unsuited
 from ndsb.progress import image_bar, say
+from ndsb.wording import name_some
 
 AnswerPages = Callable[[Answerer, Sequence[bytes]], Generator[Answered, None, None]]
 

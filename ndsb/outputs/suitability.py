@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ndsb.calibration import UNCLASSIFIED, Calibration, decide
-from ndsb.datasets.wording import name_some
+from ndsb.wording import name_some
 
 # An input does not suit the model if this share of it, and this many images, are unlike anything learnt.
 NOVEL_SHARE, FEWEST_NOVEL = 0.1, 5

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from ndsb.recipes.settings import Amount, Count, Factor, Fit, Fraction, Layers, Rate, Shear, Side, Stages, Turn, Width
 from ndsb.recipes.turning import Turning
+from ndsb.recipes.wiring import normalised_hidden
 
 SLOPE = 0.1
 
@@ -65,8 +66,6 @@ class Fast(Turning):
         return [
             *layers,
             {"name": "shape", "type": "global_pool"},
-            {"name": "hidden", "type": "hidden", "units": self.hidden},
-            {"name": "hidden_norm", "type": "batch_norm", "activation": SLOPE},
-            *[{"name": "dropout", "type": "dropout", "dropout": self.dropout}] * (self.dropout > 0),
+            *normalised_hidden(self.hidden, SLOPE, self.dropout),
             {"name": "logistic", "type": "logistic"},
         ]

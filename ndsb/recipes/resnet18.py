@@ -1,18 +1,25 @@
 """ResNet-18, starting from weights that were learnt on ImageNet. Its layers have PyTorch's names."""
 
+from typing import Annotated, Literal
+
 import numpy as np
+from pydantic import Field
 
 from ndsb import extras
 from ndsb.errors import UserError
-from ndsb.recipes.settings import Count, Layers, Optimizer, Rate, Side
+from ndsb.recipes.settings import Count, Layers, Optimizer, Rate, Side, Width
 from ndsb.recipes.turning import Turning
+from ndsb.recipes.wiring import normalised_hidden
 
 ROLES = {"weight": "W", "bias": "b", "running_mean": "mean", "running_var": "variance"}
+HEAD_SLOPE, HEAD_DROPOUT = 0.1, 0.2
 
 
 class ResNet18(Turning):
     network: str = "resnet18"
     hub: str = "timm/resnet18.a1_in1k"
+    n_stages: Annotated[int, Field(ge=1, le=4)] = 4
+    hidden: Width | Literal[0] = 0
 
     side: Side = 96
     sizes: bool = False
@@ -26,10 +33,11 @@ class ResNet18(Turning):
             *_normalised("conv1", "bn1", "images", 64, size=7, stride=2),
             {"name": "maxpool", "type": "pool", "size": 3, "stride": 2, "padding": 1},
         ]
-        for stage, maps in enumerate([64, 128, 256, 512], 1):
+        for stage, maps in enumerate([64, 128, 256, 512][: self.n_stages], 1):
             layers += _block(f"layer{stage}.0", layers[-1]["name"], maps, stride=min(stage, 2))
             layers += _block(f"layer{stage}.1", layers[-1]["name"], maps, stride=1)
-        return [*layers, {"name": "features", "type": "global_pool"}, {"name": "logistic", "type": "logistic"}]
+        head = normalised_hidden(self.hidden, HEAD_SLOPE, HEAD_DROPOUT) if self.hidden else []
+        return [*layers, {"name": "features", "type": "global_pool"}, *head, {"name": "logistic", "type": "logistic"}]
 
     def starting_weights(self) -> dict[str, np.ndarray]:
         if not self.hub:

@@ -73,7 +73,7 @@ class Recipe(BaseModel):
     init_layers: Literal["all", "conv"] = "all"
     teachers: Paths = []
     teacher_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
-    teacher_temperature: Factor = 1.0
+    teacher_temperature: Factor = 2.0
     unlabelled: Paths = []
 
     epochs: Count = 10

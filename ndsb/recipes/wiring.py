@@ -1,4 +1,4 @@
-"""Changes to a list of layers that suit any network."""
+"""Layers, and changes to a list of them, that suit any network."""
 
 from typing import Any
 
@@ -15,6 +15,14 @@ def connect(layers: Layers) -> Layers:
         connected.append({"name": f"layer{index}", "inputs": [previous]} | layer)
         previous = connected[-1]["name"]
     return connected
+
+
+def normalised_hidden(units: int, slope: float, dropout: float) -> Layers:
+    return [
+        {"name": "hidden", "type": "hidden", "units": units},
+        {"name": "hidden_norm", "type": "batch_norm", "activation": slope},
+        *[{"name": "dropout", "type": "dropout", "dropout": dropout}] * (dropout > 0),
+    ]
 
 
 def with_sizes(layers: Layers) -> Layers:

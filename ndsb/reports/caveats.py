@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ndsb.datasets.wording import name_some
+from ndsb.wording import name_some
 
 _COUNTED = {
     "n_learnt": "Images left out because a model learnt from them: {:,}.",

@@ -9,6 +9,7 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.elemwise import DimShuffle
 
+from ndsb.ops.base import perform_node
 from ndsb.ops.convolution import Convolution
 from ndsb.ops.normalisation import Normalise
 from ndsb.recipes.network import Network
@@ -57,8 +58,6 @@ def _interpret(outputs: Sequence[Any], given: Mapping[Any, np.ndarray]) -> dict[
         elif isinstance(variable, Constant):
             values[variable] = variable.data
     for node in toposort(outputs):
-        cells: list[list[Any]] = [[None] for _ in node.outputs]
-        node.op.prepare_node(node, None, None, "py")
-        node.op.perform(node, [values[variable] for variable in node.inputs], cells)
-        values.update(zip(node.outputs, (cell[0] for cell in cells), strict=True))
+        results = perform_node(node, [values[variable] for variable in node.inputs])
+        values.update(zip(node.outputs, results, strict=True))
     return values

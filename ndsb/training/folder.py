@@ -15,10 +15,13 @@ RUNS = Path("runs")
 RECIPE, MODEL, CHECKPOINT = "recipe.toml", "model.h5", "checkpoint.h5"
 HISTORY, VALIDATION, METRICS = "history.csv", "validation.csv", "metrics.json"
 _LOCK = ".lock"
+# What a run had if its recipe.toml is older than the setting.
+ONCE_IMPLIED = {"reduced_precision": False, "teacher_temperature": 1.0}
 
 
 def stored_recipe(folder: Path) -> Recipe | None:
-    return make_recipe(**read_settings(str(folder / RECIPE))) if (folder / RECIPE).is_file() else None
+    file = folder / RECIPE
+    return make_recipe(**ONCE_IMPLIED | read_settings(str(file))) if file.is_file() else None
 
 
 def write_recipe(folder: Path, recipe: Recipe) -> None:

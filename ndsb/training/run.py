@@ -1,7 +1,6 @@
 """One run from start to end: the data, the split, the loop, and the final scores."""
 
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tqdm import tqdm
-
+from ndsb import progress
 from ndsb.datasets import generate
 from ndsb.errors import UserError
 from ndsb.model import load_model
@@ -21,7 +19,7 @@ from ndsb.recipes.reading import differences
 from ndsb.reports import Tally, write_report
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.calibrating import calibrated
-from ndsb.training.folder import METRICS, MODEL, RECIPE, VALIDATION, check_free, claim, stored_recipe
+from ndsb.training.folder import METRICS, MODEL, ONCE_IMPLIED, RECIPE, VALIDATION, check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
 from ndsb.training.preparing import Say, prepare
 from ndsb.training.start import Parts, with_network_of
@@ -46,12 +44,7 @@ def train(
 
     `build` is the network of a "python" recipe. With `resume`, a run that `out` holds goes on from its checkpoint.
     """
-
-    def say(text: str) -> None:
-        if not quiet:
-            # Only on a terminal is there a bar to step around.
-            (tqdm.write if sys.stderr.isatty() else print)(text, file=sys.stderr)
-
+    say: Say = (lambda _: None) if quiet else progress.say
     folder = None if out is None else Path(out)
     earlier = load_model(recipe.init) if recipe.init else None
     asked, recipe = recipe, with_network_of(recipe, earlier)
@@ -93,7 +86,8 @@ def train(
 
 
 def _as_resumed(recipe: Recipe, stored: Recipe) -> Recipe:
-    """With the number of steps that `minutes` came to the first time."""
+    """With the number of steps that `minutes` came to the first time, and no default that is newer than the run."""
+    recipe = recipe.model_copy(update=stored.model_dump(include=ONCE_IMPLIED.keys() - recipe.model_fields_set))
     if recipe.minutes and not recipe.steps:
         recipe = recipe.model_copy(update={"steps": stored.steps})
     if changed := differences(stored, recipe.model_dump()):
@@ -113,26 +107,26 @@ def _data(recipe: Recipe, say: Say) -> Iterator[list[Path]]:
 
 def _finish(loop: Loop, parts: Parts) -> Result:
     """Calibrate and score the kept weights, which are those of `model.h5`."""
-    dataset, progress, predictor = loop.dataset, loop.progress, loop.predictor
+    dataset, history, predictor = loop.dataset, loop.progress.history, loop.predictor
     set_values(loop.network.variables, loop.kept)
     model = calibrated(loop.model, predictor, dataset, parts, temper=loop.recipe.calibration > 0)
     model.save(loop.folder / MODEL)
     tally = Tally(dataset)
     scores = write_validation(loop.folder / VALIDATION, dataset, tally.batches(model, predictor, parts.validation))
     metrics = scores | {
-        "epoch": progress.kept_epoch,
-        "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(progress.history) < loop.epochs,
+        "epoch": loop.progress.kept_epoch,
+        "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(history) < loop.epochs,
         "n_train": len(parts.training),
         "n_validation": len(loop.validation),
         "n_calibration": len(parts.calibration),
         "temperature": model.temperature,
         "n_learnt": parts.n_learnt,
         "n_classes": len(dataset.classes),
-        "train_seconds": round(sum(row["seconds"] for row in progress.history), 3),
+        "train_seconds": round(sum(row["seconds"] for row in history), 3),
         "skipped": len(dataset.skipped),
         "skipped_images": dict(dataset.skipped),
         "generated_images": not loop.recipe.data,
     }
     write_metrics(loop.folder / METRICS, metrics)
-    write_report(loop.folder, tally, metrics, model, loop.network, progress.history)
-    return Result(loop.folder, metrics, progress.history)
+    write_report(loop.folder, tally, metrics, model, loop.network, history)
+    return Result(loop.folder, metrics, history)

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ndsb.datasets import Dataset, load_dataset
-from ndsb.datasets.wording import name_some
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
 from ndsb.training.lessons import Taught, softened
+from ndsb.wording import name_some
 
 
 def taught(

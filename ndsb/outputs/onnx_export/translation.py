@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant
 from pytensor.graph.traversal import toposort
 
 from ndsb.errors import UserError
+from ndsb.ops.base import perform_node
 from ndsb.outputs.onnx_export import our_ops, pytensor_ops
 from ndsb.outputs.onnx_export.graph import Graph, Value
 
@@ -44,7 +44,8 @@ def _translate_node(graph: Graph, node: Apply, operands: list[Value]) -> list[Va
     if isinstance(op, OpFromGraph):
         return translate(graph, dict(zip(op.inner_inputs, operands, strict=True)), op.inner_outputs)
     if not any(isinstance(operand, str) for operand in operands):
-        return _computed(node, operands)
+        # What does not depend on the images is worked out now, whatever its Op.
+        return [*perform_node(node, operands)]
     rule = next((RULES[kind] for kind in type(op).__mro__ if kind in RULES), None)
     if rule is None or (value := rule(graph, node, *operands)) is NotImplemented:
         raise UserError(
@@ -52,11 +53,3 @@ def _translate_node(graph: Graph, node: Apply, operands: list[Value]) -> list[Va
             "Write that step with the operations that docs/onnx.md lists."
         )
     return [value]
-
-
-def _computed(node: Apply, operands: list[Value]) -> list[Value]:
-    """What does not depend on the images is worked out now, whatever its Op."""
-    cells: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.prepare_node(node, None, None, "py")
-    node.op.perform(node, operands, cells)
-    return [np.asarray(cell[0]) for cell in cells]
