@@ -17,12 +17,13 @@ from torch.nn import functional
 
 from ndsb.datasets import Dataset, Preprocessing, load_dataset
 from ndsb.datasets.colours import have_colour
-from ndsb.inference import in_batches, network_inputs, view_transforms
+from ndsb.inference import in_batches, network_inputs
 from ndsb.metrics import log_loss
 from ndsb.recipes import Recipe, make_recipe
 from ndsb.recipes.resnet18 import ROLES
 from ndsb.training.folder import stored_recipe
 from ndsb.training.schedules import learning_rate
+from ndsb.views import view_transforms
 
 # The peer takes our images, augmentation and schedule, as they are in this recipe.
 RECIPE: Recipe = make_recipe("resnet18")

@@ -47,10 +47,15 @@ class FeatureStatistics:
         return np.sqrt(np.maximum(squares.min(axis=1) + np.square(points).sum(axis=1), 0))
 
 
+def is_novel(novelty: np.ndarray | float) -> np.ndarray:
+    """Whether each image is unlike anything learnt."""
+    return ~np.less_equal(novelty, 1)
+
+
 def decide(probabilities: np.ndarray, thresholds: np.ndarray, novelty: np.ndarray | float = 0.0) -> np.ndarray:
     """Each image's likeliest class, or UNCLASSIFIED if that is below its threshold or the image is novel."""
     likeliest = probabilities.argmax(axis=1)
-    trusted = (probabilities.max(axis=1) >= thresholds[likeliest]) & (novelty <= 1)
+    trusted = (probabilities.max(axis=1) >= thresholds[likeliest]) & ~is_novel(novelty)
     return np.where(trusted, likeliest, UNCLASSIFIED)
 
 

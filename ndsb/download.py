@@ -12,7 +12,7 @@ Fetch the National Data Science Bowl's labelled images into DIR/SOURCE, one fold
 
   noaa    60,736 images: Kaggle's training and scored test images together. Needs no account.
   kaggle  the 30,336 training images. Needs an account that has accepted the competition's
-          rules, and Kaggle's client: pip install ".[kaggle]"
+          rules, and Kaggle's client: pip install "ndsb-plankton[kaggle]"
 
 DIR/SOURCE appears only once it is whole, and is never overwritten."""
 

@@ -19,6 +19,7 @@ from ndsb.model import Model, learnt_by, load_model, members_of
 from ndsb.ops import backends
 from ndsb.progress import image_bar
 from ndsb.recipes.network import Network, read_python
+from ndsb.run_files import METRICS
 from ndsb.wording import name_some
 
 
@@ -143,13 +144,13 @@ def load_ensemble(
     for model in models:
         recipe = None if model.layers else next(recipe_of)
         build, code = (read_python(recipe)[0], recipe.read_bytes()) if recipe else (None, b"")
-        members.append(Member(model, model.network(build), views or model.training.get("views", 1), code))
+        members.append(Member(model, model.network(build), views or model.views, code))
     return Ensemble(members, backend)
 
 
 def _finished_members(path: Path) -> list[Path]:
     members = members_of(path)
-    if members != [path] and not all((folder / "metrics.json").exists() for folder in (path, *members)):
+    if members != [path] and not all((folder / METRICS).exists() for folder in (path, *members)):
         raise UserError(
             f"The ensemble in {path} is unfinished. Add --resume to its command, or name single runs in it."
         )

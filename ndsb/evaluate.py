@@ -63,7 +63,8 @@ def _evaluate(options: argparse.Namespace) -> int:
 
 
 def _summary(metrics: dict[str, Any], folder: Path) -> str:
-    from ndsb.reports import REPORT, caveats
+    from ndsb.reports import caveats
+    from ndsb.run_files import REPORT
 
     score = (
         f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "

@@ -15,6 +15,7 @@ from ndsb.datasets.fingerprints import FINGERPRINT_BYTES
 from ndsb.errors import UserError
 from ndsb.recipes.network import Builder, Network
 from ndsb.recipes.wiring import Layers
+from ndsb.run_files import MODEL, RECIPE
 
 PRETRAINED = Path(__file__).with_name("pretrained.h5")
 
@@ -39,6 +40,11 @@ class Model:
     temperature: float = 1.0
     calibration: Calibration | None = None
     statistics: FeatureStatistics | None = None
+
+    @property
+    def views(self) -> int:
+        """As many as its validation had."""
+        return self.training.get("views", 1)
 
     def network(self, build: Builder | None = None) -> Network:
         """Loading never runs code, so a network that was built in Python needs its `build` again."""
@@ -73,7 +79,7 @@ def model_file(name: str | Path) -> Path:
     """For a run folder, a `model.h5`, or the word "pretrained"."""
     if str(name) == "pretrained":
         return PRETRAINED
-    return Path(name) / "model.h5" if Path(name).is_dir() else Path(name)
+    return Path(name) / MODEL if Path(name).is_dir() else Path(name)
 
 
 def member_folder(folder: Path, seed: int) -> Path:
@@ -82,7 +88,7 @@ def member_folder(folder: Path, seed: int) -> Path:
 
 def member_folders(folder: Path) -> list[Path]:
     """Those in which a run has started."""
-    return sorted(run.parent for run in folder.glob("seed-*/recipe.toml"))
+    return sorted(run.parent for run in folder.glob(f"seed-*/{RECIPE}"))
 
 
 def members_of(name: Path) -> list[Path]:

@@ -14,9 +14,10 @@ from ndsb.outputs.evaluation import write_evaluation
 from ndsb.progress import say
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import read_python
-from ndsb.recipes.reading import differences
+from ndsb.recipes.reading import as_new_as, differences
+from ndsb.run_files import RECIPE
 from ndsb.training import train
-from ndsb.training.folder import RECIPE, check_free, new_numbered_run, stored_recipe
+from ndsb.training.folder import check_free, new_numbered_run, stored_recipe
 
 
 def train_seeds(
@@ -33,8 +34,9 @@ def train_seeds(
     elif not resume:
         raise UserError(f"{folder} already holds runs. Add --resume to go on with them, or choose another --out.")
 
-    for stored in map(stored_recipe, member_folders(folder)):
-        if stored and (changed := differences(stored, _shared(recipe))):
+    for stored in filter(None, map(stored_recipe, member_folders(folder))):
+        recipe = as_new_as(stored, recipe)
+        if changed := differences(stored, _shared(recipe)):
             raise UserError(f"The runs in {folder} have {', '.join(changed)}. Set the same, or choose another --out.")
     members = {
         member_folder(folder.resolve(), seed): recipe.model_copy(update={"seed": seed} | _shared(recipe))

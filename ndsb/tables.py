@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Literal, TextIO
+from typing import IO, Any, TextIO
 
 from ndsb.errors import UserError
 from ndsb.files import replacing
@@ -36,11 +36,7 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and as_text(cell) != cell else cell
 
 
-def open_table(path: Path, mode: Literal["w", "a"]) -> TextIO:
-    return path.open(mode, newline="", encoding="utf-8")
-
-
-def row_writer(file: TextIO) -> RowWriter:
+def _row_writer(file: TextIO) -> RowWriter:
     line = io.StringIO()
     writer = csv.writer(line)
 
@@ -57,8 +53,8 @@ def row_writer(file: TextIO) -> RowWriter:
 @contextmanager
 def writing_table(path: Path, header: Sequence[str]) -> Iterator[RowWriter]:
     """Yield a function that writes one row. The file appears only once it is whole."""
-    with replacing(path) as unfinished, open_table(unfinished, "w") as file:
-        write_row = row_writer(file)
+    with replacing(path) as unfinished, unfinished.open("w", newline="", encoding="utf-8") as file:
+        write_row = _row_writer(file)
         write_row(header)
         yield write_row
 

@@ -165,7 +165,7 @@ def _whole_path(name: Any) -> Any:
 
 def _summary(metrics: dict[str, Any], folder: Path, network: str) -> str:
     from ndsb.recipes.lenet import POSTED_LOG_LOSS
-    from ndsb.reports import REPORT
+    from ndsb.run_files import REPORT
 
     images = f"{metrics['n_validation']:,} {'generated ' * metrics['generated_images']}validation images"
     lines = [f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."]

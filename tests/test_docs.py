@@ -1,13 +1,17 @@
 """The manual's examples run, and its tables name what the code has."""
 
+import importlib
 import json
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ndsb import layers, predict, train
+from ndsb.__main__ import main
 from ndsb.datasets import generate
 from ndsb.recipes import RECIPES
 from ndsb.recipes.catalogue import CATALOGUE
@@ -19,6 +23,12 @@ def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
 
+def commands(page):
+    """Each one's words, from `train` or the like on. A line with a stand-in for options is no command."""
+    lines = re.findall(r"(?m)^    (?:python -m ndsb\.|ndsb )(.*)", (DOCS / page).read_text().replace("\\\n", ""))
+    return [shlex.split(line, comments=True) for line in lines if "OPTIONS" not in line]
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return str(generate(tmp_path_factory.mktemp("images"), n_classes=3))
@@ -27,6 +37,30 @@ def data(tmp_path_factory):
 def test_the_layers_example_starts_at_the_loss_of_guessing():
     exec(example("layers.md", "python"), names := {})
     assert names["loss"] == pytest.approx(np.log(10))
+
+
+def test_the_examples_of_reading_and_training_from_python(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.make_archive("train", "zip", shutil.copytree(data, "my_images"))
+    exec(example("data.md", "python"), names := {})
+    assert names["pixels"].shape == (32, 1, 120, 120)
+    exec(example("training.md", "python"))
+    assert float(capsys.readouterr().out) == json.loads(Path("runs/mine/metrics.json").read_text())["log_loss"]
+
+
+def test_a_labs_three_commands_give_counts(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(data, "labelled")
+    generate(Path("cruise"), n_classes=2, per_class=5, seed=1)
+    for command in commands("lab.md")[:3]:
+        assert main(command[:1] + ["0.05" if word == "5" else word for word in command[1:]]) == 0
+    assert Path("scores/report.html").exists() and len(Path("counts.csv").read_text().splitlines()) == 1 + 2 * 4
+
+
+@pytest.mark.parametrize("page", sorted(page.name for page in DOCS.glob("*.md") if commands(page.name)))
+def test_every_command_in_the_manual_is_understood(page):
+    for name, *arguments in commands(page):
+        assert importlib.import_module(f"ndsb.{name}").make_parser().parse_args(arguments)
 
 
 def test_the_toml_recipe_learns(data, tmp_path):

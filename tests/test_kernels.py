@@ -84,19 +84,30 @@ def test_winograd_convolution_matches_numpy_for_every_count_of_points(tile, taps
         check_convolution(*case, activation="tanh", rounding=3 if tile + max(taps) - 1 == 10 else 1)
 
 
-@pytest.mark.skipif(not machine.MULTIPLIES_PAIRS, reason="this CPU has no product of 16-bit pairs")
+needs_pairs = pytest.mark.skipif(not machine.MULTIPLIES_PAIRS, reason="this CPU has no product of 16-bit pairs")
+
+
+@needs_pairs
 @pytest.mark.parametrize(("seed", "scale"), list(enumerate([1, 1, 1, 1e-12, 1e12, 0])))
 def test_paired_convolution_is_within_one_percent_at_any_scale(seed, scale, force_tile):
-    rng, window = np.random.default_rng(seed), plan.Window((1, 1), paired=True)
-    force_tile([6, 4, 3][seed % 3])
+    rng, window = np.random.default_rng(seed), plan.Window((1, 1), reduced_precision=True)
+    tile, taps = [(6, (3, 3)), (4, (5, 4)), (3, (3, 3))][seed % 3]
+    force_tile(tile)
     channels, maps = rng.integers(48, 100, 2)
     # All of one sign, which brings the sums nearest to overflowing.
     x = np.float32(scale * rng.random((rng.integers(1, 10), channels, *rng.integers(5, 20, 2))))
-    w = np.float32(rng.random((maps, channels, 3, 3)))
+    w, b = np.float32(rng.random((maps, channels, *taps))), np.zeros(maps, np.float32)
     assert plan.make_plan(inward(x).shape, w.shape, window, x.dtype, 1)[0].paired
-    check_convolution(x, w, np.zeros(maps, np.float32), window, "none", rounding=100)
+    check_convolution(x, w, b, window, "none", rounding=100)
     x[0, 0, 0, 0] = np.nan
-    assert np.isnan(convolution.forward(inward(x), w, w[:, 0, 0, 0].copy(), window, FUSED["none"])[0][0, 0, 0]).all()
+    assert np.isnan(convolution.forward(inward(x), w, b, window, FUSED["none"])[0][0, 0, 0]).all()
+
+
+@needs_pairs
+def test_a_paired_block_may_be_a_single_tile(force_tile):
+    force_tile(3)
+    x, w = (np.random.default_rng(0).standard_normal((count, 48, 3, 3), np.float32) for count in (1, 50))
+    check_convolution(x, w, w[:, 0, 0, 0].copy(), plan.Window((1, 1), reduced_precision=True), "none", rounding=100)
 
 
 def test_a_layer_of_several_blocks_for_each_thread_matches_numpy():

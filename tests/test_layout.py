@@ -13,13 +13,13 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 ROWS = [
     {"__init__", "__main__", "train", "predict", "evaluate", "export", "download", "model_options"},
     {"estimator", "cluster", "seeds", "outputs"},
-    {"training", "reports", "inference", "ensemble", "scoring", "model", "calibration"},
+    {"training", "reports", "inference", "views", "ensemble", "scoring", "model", "calibration"},
     {"recipes"},
     {"layers", "updates", "init"},
     {"ops"},
     {"datasets", "augment", "metrics"},
     {"kernels"},
-    {"errors", "files", "tables", "storage", "extras", "cli", "progress", "wording", "downloading"},
+    {"errors", "files", "tables", "storage", "extras", "cli", "progress", "wording", "run_files", "downloading"},
 ]
 ROW_OF = {part: row for row, parts in enumerate(ROWS) for part in parts}
 

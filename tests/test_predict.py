@@ -13,11 +13,12 @@ from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, t
 from ndsb import augment, inference
 from ndsb.datasets import Preprocessing, listing
 from ndsb.ensemble import Ensemble
-from ndsb.inference import Predictor, makes_quarter_turns, upright_view_transforms, view_transforms
+from ndsb.inference import Predictor, makes_quarter_turns
 from ndsb.outputs import answering, formats, resumable
 from ndsb.outputs.kaggle_classes import KAGGLE_CLASSES
 from ndsb.predict import main
 from ndsb.recipes.network import Network
+from ndsb.views import upright_view_transforms, view_transforms
 
 SIZES_ONLY = """
 import pathlib

@@ -68,7 +68,7 @@ def test_only_a_recipe_that_asks_for_it_trains_in_reduced_precision(reduced):
     recipe = make_recipe("layers", layers=MODERN, reduced_precision=reduced, backend="numba")
     train, _ = compile_train(Network(recipe.describe(), recipe.side, 5), recipe)
     convolutions = [repr(node.op) for node in train.maker.fgraph.apply_nodes if "Convolution" in repr(node.op)]
-    assert any("Gradient" in op for op in convolutions) and all(f"paired={reduced}" in op for op in convolutions)
+    assert any("Gradient" in op for op in convolutions) and all(f"precision={reduced}" in op for op in convolutions)
 
 
 @pytest.mark.parametrize(

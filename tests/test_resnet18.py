@@ -47,6 +47,12 @@ def test_its_features_match_pytorchs(colour):
     np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=0)
 
 
+def test_it_can_stop_after_two_stages_and_gain_a_hidden_layer():
+    recipe = make_recipe("resnet18", hub="", n_stages=2, hidden=8, sizes=True)
+    weights = first_model(recipe, Preprocessing(96), ["a", "b"], None, None)[0].weights
+    assert (weights["hidden_W"].shape, weights["logistic_W"].shape) == ((128 + 32, 8), (8, 2))
+
+
 def test_a_hub_that_cannot_be_reached_is_named(monkeypatch):
     def refuse(*_):
         raise ConnectionError("Connection refused.")

@@ -8,13 +8,16 @@ import pytest
 from PIL import Image
 from tiny_run import LAYERS, probabilities, tiny_run
 
+from ndsb.calibration import softmax
 from ndsb.datasets import Preprocessing, generate, load_dataset, matches
 from ndsb.errors import UserError
 from ndsb.model import load_model
 from ndsb.recipes import make_recipe
+from ndsb.recipes.network import Network
 from ndsb.train import main
 from ndsb.training import train
 from ndsb.training.folder import stored_recipe
+from ndsb.training.step import compile_train
 
 
 @pytest.fixture(scope="module")
@@ -65,12 +68,31 @@ def test_what_a_teacher_learnt_from_is_never_scored(tiny, tmp_path):
     assert matches(tiny.model.fingerprints, load_model(tmp_path).fingerprints).all()
 
 
-def test_a_run_from_before_teachers_had_a_temperature_resumes_without_one(tiny, tmp_path):
-    student(tiny.data, tmp_path, teachers=str(tiny.run), teacher_temperature=1.0, epochs=1)
-    lines = (tmp_path / "recipe.toml").read_text().splitlines()
-    (tmp_path / "recipe.toml").write_text("\n".join(line for line in lines if "temperature" not in line))
-    student(tiny.data, tmp_path, resume=True, teachers=str(tiny.run), epochs=1)
-    assert load_model(tmp_path).training["teacher_temperature"] == 1
+def test_a_run_from_before_teachers_had_a_temperature_repeats_and_resumes_without_one(tiny, tmp_path):
+    old, options = tmp_path / "old", {"teachers": str(tiny.run), "epochs": 2}
+    student(tiny.data, old, teacher_temperature=1.0, **options)
+    expected = (old / "validation.csv").read_bytes()
+    lines = (old / "recipe.toml").read_text().splitlines()
+    shutil.rmtree(old)
+    old.mkdir()
+    (old / "recipe.toml").write_text("\n".join(line for line in lines if "temperature" not in line))
+    assert main([f"--recipe={old / 'recipe.toml'}", f"--out={tmp_path / 'again'}"]) == 0
+    student(tiny.data, old, resume=True, **options)
+    student(tiny.data, tmp_path / "new", **options)
+    found = [(tmp_path / name / "validation.csv").read_bytes() == expected for name in ("again", "old", "new")]
+    assert found == [True, True, False]
+
+
+def test_a_taught_step_follows_hintons_gradient():
+    settings = {"teachers": "any", "teacher_weight": 0.75, "teacher_temperature": 3.0, "optimizer": "momentum"}
+    recipe = make_recipe("layers", layers=[{"name": "out", "type": "logistic", "gain": 0.0}], side=1, **settings)
+    network = Network(recipe.describe(), 1, 3)
+    network.variables["out_b"].set_value(logits := np.float32([1, 0, -2]))
+    label, soft, zero = np.float32([[0, 1, 0]]), np.float32([[0.5, 0.3, 0.2]]), np.float32(0)
+    inputs = np.zeros((1, 1, 1, 1), np.float32), np.zeros((1, 2), np.float32), np.uint32(0)
+    compile_train(network, recipe)[0](*inputs, label, soft, np.float32(1), zero)
+    gradient = 0.25 * (softmax(logits) - label[0]) + 0.75 * 3 * (softmax(logits, 3) - soft[0])
+    np.testing.assert_allclose(network.variables["out_b"].get_value(), logits - gradient, atol=1e-6)
 
 
 def test_teachers_need_the_datas_classes_and_unlabelled_images_need_teachers(tiny, tmp_path):

@@ -17,7 +17,11 @@ sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", sys.argv[2]]))
 """
 
 
-@pytest.mark.parametrize(("width", "cpu", "features"), [(32, "haswell", "+avx,+avx2,+fma"), (16, "generic", "")])
+# Intel's laptops have the pair product at this width.
+AVX2 = "+avx,+avx2,+fma" + ",+avxvnni" * ("+avxvnni" in FEATURES)
+
+
+@pytest.mark.parametrize(("width", "cpu", "features"), [(32, "haswell", AVX2), (16, "generic", "")])
 def test_the_kernel_tests_pass_at_a_narrower_width(width, cpu, features):
     if width >= VECTOR_BYTES or "+avx2" not in FEATURES:
         pytest.skip("test_kernels.py covers this CPU's own width, and it cannot run wider code")

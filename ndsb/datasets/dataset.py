@@ -17,6 +17,10 @@ from ndsb.datasets.records import Record
 from ndsb.errors import UserError
 from ndsb.wording import name_some
 
+# How the notes begin that matter only for training.
+SINGLE_IMAGES = "Classes with only one image, too few to both learn and score"
+JOINED_CATEGORIES = "Classes that join several EcoTaxa categories of one name, and keep no id"
+
 
 class PixelFile:
     """Square images stored one after another. Threads may read at the same time."""
@@ -59,6 +63,11 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset of {len(self):,} images in {len(self.classes):,} classes>"
 
+    def remarks(self, for_training: bool) -> list[str]:
+        """What to tell the user: the skipped images, and the notes if there are labels."""
+        notes = [note for note in self.notes if for_training or not note.startswith((SINGLE_IMAGES, JOINED_CATEGORIES))]
+        return [f"Skipped {image}: {reason}" for image, reason in self.skipped] + (notes if self.classes else [])
+
     def pixels(self, indices: ArrayLike) -> NDArray[np.uint8]:
         """Read preprocessed images, in any order: (len(indices), channels, side, side)."""
         rows = range(len(self))  # Indexing a range checks the bounds and allows negative indices.
@@ -82,9 +91,7 @@ def load_dataset(
     """
     notes: list[str] = []
     records = read_records(paths, labelled, note=notes.append)
-    dropped = frozenset(record.id for record in records if merges and merges.get(record.label or "") == "")
-    if merges:
-        records = _merged(records, merges, notes)
+    records, dropped = _merged(records, merges, notes) if merges else (records, frozenset[str]())
     category_ids = _category_ids(records, notes)
     index, descriptor = open_cached(paths, records, preprocessing, progress)
     readable = [record for record in records if record.id not in index.skipped]
@@ -94,7 +101,7 @@ def load_dataset(
     if unreadable := {record.label for record in records if record.label} - set(classes):
         notes.append(f"Classes left out for having no readable image: {name_some(sorted(unreadable))}.")
     if single := names[np.bincount(labels) == 1].tolist():
-        notes.append(f"Classes with only one image, too few to both learn and score: {name_some(single)}.")
+        notes.append(f"{SINGLE_IMAGES}: {name_some(single)}.")
     spellings = Counter(map(str.casefold, classes))
     if alike := [name for name in classes if spellings[name.casefold()] > 1]:
         notes.append(f"Classes that differ only in letter case, and are kept apart: {name_some(alike)}.")
@@ -115,14 +122,17 @@ def load_dataset(
     )
 
 
-def _merged(records: list[Record], merges: Mapping[str, str], notes: list[str]) -> list[Record]:
-    kept = [record._replace(label=merges.get(record.label or "", record.label)) for record in records]
-    kept = [record for record in kept if record.label != ""]
-    if not kept:
+def _merged(records: list[Record], merges: Mapping[str, str], notes: list[str]) -> tuple[list[Record], frozenset[str]]:
+    """The records that are kept, under their new labels, and the ids of the others."""
+    dropped = {record.id: str(record.label) for record in records if merges.get(record.label or "") == ""}
+    if len(dropped) == len(records):
         raise UserError("The table of classes drops every image. Give some labels a new label.")
-    if dropped := sorted({record.label for record in records if record.label and merges.get(record.label) == ""}):
-        notes.append(f"Images dropped with their classes: {len(records) - len(kept):,}, in {name_some(dropped)}.")
-    return kept
+    if dropped:
+        notes.append(
+            f"Images dropped with their classes: {len(dropped):,}, in {name_some(sorted({*dropped.values()}))}."
+        )
+    kept = (record for record in records if record.id not in dropped)
+    return [record._replace(label=merges.get(record.label or "", record.label)) for record in kept], frozenset(dropped)
 
 
 def _category_ids(records: list[Record], notes: list[str]) -> dict[str, str]:
@@ -132,9 +142,7 @@ def _category_ids(records: list[Record], notes: list[str]) -> dict[str, str]:
         if annotation and annotation.category_id:
             ids.setdefault(annotation.category, set()).add(annotation.category_id)
     if ambiguous := sorted(name for name, found in ids.items() if len(found) > 1):
-        notes.append(
-            f"Classes that join several EcoTaxa categories of one name, and keep no id: {name_some(ambiguous)}."
-        )
+        notes.append(f"{JOINED_CATEGORIES}: {name_some(ambiguous)}.")
     return {name: min(found) for name, found in ids.items() if len(found) == 1}
 
 

@@ -132,7 +132,7 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
     def _predictor(self) -> Predictor:
         """`views` and `backend` may change after `fit`."""
         model = self.model_
-        views = model.training.get("views", 1) if self.views is None else np.asarray(self.views).item()
+        views = model.views if self.views is None else np.asarray(self.views).item()
         backend = self.backend or (self.settings or {}).get("backend", "auto")
         if (views, backend) not in self._compiled:
             make_recipe(views=views)  # Checks its range.

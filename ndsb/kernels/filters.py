@@ -32,7 +32,8 @@ class Packing(NamedTuple):
     point: int  # from one point's matrix to the next
     panel: int
     size: int
-    staged: int  # for paired filters, from one point to the next in the panel that waits to be paired; else 0
+    paired: int
+    stage_point: int  # the same as `point`, in the plain panel that waits to be paired
     down: int  # addresses of the transforms
     across: int
 
@@ -43,9 +44,10 @@ def packing(plan: Plan, dtype: np.dtype, transposed: bool = False, back: bool = 
     area, points = taps[0] * taps[1], plan.points_down * plan.points_across
     axes = [(plan.channels, area), (plan.maps, plan.channels * area)]
     (rows, row_step), (columns, column_step) = axes[::-1] if transposed else axes
-    staged = (rows | 1) * lanes if plan.paired and not back else 0
+    paired = int(plan.paired and not back)
+    stage_point = (rows | 1) * lanes * paired
     if plan.winograd or transposed:
-        panel = (round_up(ceil_div(rows, 2) if staged else rows, TILE_ROWS) + 1) * lanes
+        panel = (round_up(ceil_div(rows, 2) if paired else rows, TILE_ROWS) + 1) * lanes
         point = (ceil_div(columns, lanes) * panel // lanes | 1) * lanes
         size = points * point
     else:
@@ -56,7 +58,7 @@ def packing(plan: Plan, dtype: np.dtype, transposed: bool = False, back: bool = 
     outputs = plan.tile if plan.winograd else 1
     down, across = (winograd.transform("filter", outputs, count, back, dtype).address for count in taps)
     shape = (*taps, plan.points_down, plan.points_across)
-    return Packing(rows, row_step, columns, column_step, *shape, point, panel, size, staged, down, across)
+    return Packing(rows, row_step, columns, column_step, *shape, point, panel, size, paired, stage_point, down, across)
 
 
 def pack_filters(w: np.ndarray, layout: Packing) -> np.ndarray:
@@ -75,7 +77,7 @@ def unpack_sum(parts: np.ndarray, layout: Packing, shape: tuple[int, ...]) -> np
 def _convert(layout: Packing, w: np.ndarray, packed: np.ndarray, back: bool) -> None:
     threads = thread_count()
     scratch = memory.empty((threads, 2, CHUNK * layout.points_down * layout.width * lanes_of(w.dtype)), w.dtype)
-    stages = memory.empty((threads, layout.points_down * layout.points_across * layout.staged), w.dtype)
+    stages = memory.empty((threads, layout.points_down * layout.points_across * layout.stage_point), w.dtype)
     _convert_part(threads, layout, _chunk_table(layout), w, packed, scratch, stages, back)
 
 
@@ -101,7 +103,7 @@ def _sweep_down(f: Packing, taps: Pointer, halfway: Pointer, rows: int) -> None:
 @helper
 def _sweep_across(f: Packing, halfway: Pointer, points: Pointer, rows: int) -> None:
     lanes = lanes_at(points)
-    line, point = f.width * lanes, f.staged or f.point
+    line, point = f.width * lanes, f.stage_point if f.paired else f.point
     steps = point, lanes, f.points_across * point
     sweep(f.across, halfway, (lanes, f.points_down * line, line), points, steps, (rows, f.points_down))
 
@@ -122,7 +124,7 @@ def _convert_part(
     halfway, lanes = taps + scratch.shape[2], lanes_at(taps)
     chunks = (f.rows + CHUNK - 1) // CHUNK
     # Pairing needs a whole panel.
-    together, stage = chunks if f.staged else 1, pointer(stages) + part * stages.shape[1]
+    together, stage = chunks if f.paired else 1, pointer(stages) + part * stages.shape[1]
     first, last = share((f.columns + lanes - 1) // lanes * chunks // together, part, parts)
     for task in range(first * together, last * together):
         panel, row = task // chunks, task % chunks * CHUNK
@@ -139,7 +141,7 @@ def _convert_part(
         else:
             pack(taps, plain, pointer(table), rows * f.height * f.width, f.column_step, columns)
             _sweep_down(f, taps, halfway, rows)
-            _sweep_across(f, halfway, stage + row * lanes if f.staged else points, rows)
-            if f.staged and row + rows == f.rows:
+            _sweep_across(f, halfway, stage + row * lanes if f.paired else points, rows)
+            if f.paired and row + rows == f.rows:
                 target = pointer(packed) + panel * f.panel
-                pair_rows(target, f.point, stage, f.staged, f.rows, f.points_down * f.points_across)
+                pair_rows(target, f.point, stage, f.stage_point, f.rows, f.points_down * f.points_across)

@@ -33,7 +33,7 @@ class Window(NamedTuple):
     padding: tuple[int, int] = (0, 0)
     stride: int = 1
     pool: int = 1
-    paired: bool = False  # whether it may multiply in 16 bits, as `pairs.py` describes
+    reduced_precision: bool = False
 
     def output_side(self, side: int, taps: int, axis: int) -> int:
         return ((side + 2 * self.padding[axis] - taps) // self.stride + 1) // self.pool
@@ -57,7 +57,7 @@ class Plan(NamedTuple):
     pool: int
 
     winograd: int
-    paired: int
+    paired: int  # whether it multiplies in 16 bits, as `pairs.py` describes
     tile: int
     points_down: int
     points_across: int
@@ -146,7 +146,7 @@ def make_plan(
 
     outputs = choose_tile(x_shape, w_shape, window, lanes, reused)
     fast = outputs > 1
-    may_pair = window.paired and MULTIPLIES_PAIRS and dtype == np.float32
+    may_pair = window.reduced_precision and MULTIPLIES_PAIRS and dtype == np.float32
     paired = may_pair and fast and min(channels, maps) >= FEWEST_PAIRED_CHANNELS
     tile = outputs if fast else window.pool
     points_down, points_across = (outputs + size - 1 for size in taps)
@@ -172,7 +172,7 @@ def make_plan(
     tables = {
         "pixels": offsets((slabs, slab), (tile, stride * slab_row), (tiles * tile, stride * slab_pixel)),
         "taps": offsets((taps[0], slab_row), (taps[1], slab_pixel), (channels, 1)),
-        "rows": offsets((block * strip_rows, lanes)),
+        "rows": offsets((block * strip_rows + 1, lanes)),  # Even a single paired row is followed by its scale.
         "columns": offsets((max(channel_panels, map_panels), panel), (lanes, 1)),
     }
     sizes = {

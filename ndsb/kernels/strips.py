@@ -1,4 +1,4 @@
-"""What happens to one strip of a convolution before and after its matrix multiplication.
+"""The steps that a convolution's two passes share, on their way from a strip's pixels to its sums and back.
 
 `plan.py` names the parts. Strips are numbered through the whole batch. A strip of sums holds one vector of
 maps, as (tile, tiles * tile) vectors.

@@ -103,7 +103,7 @@ class Convolution(DifferentiableOp):
         from jax import lax, numpy
 
         x, w, b = inputs
-        padding, stride, pool, paired = self.window
+        padding, stride, pool, reduced_precision = self.window
         _, winners = self.output_shapes(x.shape, w.shape, b.shape)
         sums = lax.conv_general_dilated(
             x,
@@ -112,7 +112,7 @@ class Convolution(DifferentiableOp):
             padding=[(side, side) for side in padding],
             dimension_numbers=("NHWC", "OIHW", "NHWC"),
             # On a GPU the default is TensorFloat-32.
-            precision=lax.Precision.DEFAULT if paired else lax.Precision.HIGHEST,
+            precision=lax.Precision.DEFAULT if reduced_precision else lax.Precision.HIGHEST,
         )
         if pool > 1:
             sums = pool_jax(sums, Pooling((pool, pool), (pool, pool), (0, 0), mean=False))

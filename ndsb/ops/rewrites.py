@@ -40,9 +40,9 @@ def fold_batch_norm(fgraph: FunctionGraph, node: Apply) -> Any:
 def reduce_precision(fgraph: FunctionGraph, node: Apply) -> Any:
     is_gradient = isinstance(node.op, Gradient)
     op = node.op.op if is_gradient else node.op
-    if not isinstance(op, Convolution) or op.window.paired:
+    if not isinstance(op, Convolution) or op.window.reduced_precision:
         return None
-    op = dataclasses.replace(op, window=op.window._replace(paired=True))
+    op = dataclasses.replace(op, window=op.window._replace(reduced_precision=True))
     return (dataclasses.replace(node.op, op=op) if is_gradient else op).make_node(*node.inputs).outputs
 
 

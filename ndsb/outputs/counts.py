@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.calibration import FALSE_ALARMS, UNCLASSIFIED, Calibration
+from ndsb.calibration import FALSE_ALARMS, UNCLASSIFIED, Calibration, is_novel
 from ndsb.outputs.abundance import Corrector, Estimate, in_the_water
 from ndsb.tables import writing_table
 
@@ -61,7 +61,7 @@ def write_counts(
 
 def _corrected(corrector: Corrector, sample: SampleAnswers) -> Estimate:
     """The classes, and then the novel images, whose probabilities mean nothing. Doubtful images are shared out."""
-    familiar = np.flatnonzero(sample.novelty <= 1)
+    familiar = np.flatnonzero(~is_novel(sample.novelty))
     novel = len(sample.novelty) - len(familiar)
     count, low, high = corrector.correct(sample.probabilities, familiar)
     # A few images of the known classes are taken for novel too.

@@ -15,12 +15,11 @@ from ndsb.errors import UserError
 from ndsb.outputs.suitability import is_unsuited
 from ndsb.progress import say
 from ndsb.reports import Tally, write_report
+from ndsb.run_files import METRICS, VALIDATION
 from ndsb.scoring import write_metrics, write_validation
-from ndsb.training.folder import METRICS, VALIDATION
 from ndsb.wording import name_some
 
 UNKNOWN, DROPPED = -1, -2
-_NOTES_ON_TRAINING = ("Classes with only one image", "Classes that join several EcoTaxa categories")
 
 
 def write_evaluation(
@@ -96,12 +95,8 @@ def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: boo
 
 def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Dataset]:
     datasets = ensemble.load(lambda way: load_dataset(data, way))
-    first = datasets[ensemble.preprocessings[0]]
-    for image, reason in first.skipped:
-        say(f"Skipped {image}: {reason}")
-    for note in first.notes:
-        if not note.startswith(_NOTES_ON_TRAINING):
-            say(note)
+    for remark in datasets[ensemble.preprocessings[0]].remarks(for_training=False):
+        say(remark)
     return datasets
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from ndsb.datasets.records import SUFFIXES
 from ndsb.errors import UserError
 from ndsb.model import members_of
-from ndsb.reports import REPORT
-from ndsb.training.folder import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, VALIDATION
+from ndsb.run_files import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, REPORT, VALIDATION
 
 # This protects the images inside an input folder, and models and data that the command does not name.
 _NOT_TABLES = (*SUFFIXES, ".zip", ".h5", ".py", ".toml")

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ndsb import __version__
-from ndsb.calibration import UNCLASSIFIED
+from ndsb.calibration import UNCLASSIFIED, is_novel
 from ndsb.datasets import Listing, Record, Sample, UnreadableImage, list_images, read_samples
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
@@ -116,7 +116,7 @@ def _summary(results: Results) -> Summary:
     labels, unsuited, start = results.verdicts["label"], {}, 0
     for path, count in results.listing.counts.items():
         verdicts, start = results.verdicts[start : start + count], start + count
-        novel, answered = int(np.sum(verdicts["novelty"] > 1)), int(np.sum(verdicts["label"] != SKIPPED))
+        novel, answered = int(np.sum(is_novel(verdicts["novelty"]))), int(np.sum(verdicts["label"] != SKIPPED))
         unclassified = int(np.sum(verdicts["label"] == UNCLASSIFIED))
         if is_unsuited(novel, unclassified, answered, results.ensemble.calibration):
             unsuited[path] = unclassified / answered

@@ -1,7 +1,7 @@
 """`report.html`: one self-contained page on how well a model does."""
 
 from ndsb.reports.caveats import caveats
-from ndsb.reports.page import REPORT, write_report
+from ndsb.reports.page import write_report
 from ndsb.reports.tally import Tally
 
-__all__ = ["REPORT", "Tally", "caveats", "write_report"]
+__all__ = ["Tally", "caveats", "write_report"]

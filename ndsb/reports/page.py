@@ -19,8 +19,8 @@ from ndsb.reports.confusion import confused_groups
 from ndsb.reports.convolutions import ConvolutionView, convolution_views
 from ndsb.reports.pictures import filter_picture, map_picture, picture
 from ndsb.reports.tally import SUSPICIOUS, Tally, class_scores
+from ndsb.run_files import REPORT
 
-REPORT = "report.html"
 PAIRS_SHOWN, CONVOLUTIONS_SHOWN, FILTERS_SHOWN = 12, 6, 16
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.calibration import UNCLASSIFIED, decide, softmax
+from ndsb.calibration import UNCLASSIFIED, decide, is_novel, softmax
 from ndsb.datasets import Dataset
 from ndsb.inference import Batches, Predictor, in_batches
 from ndsb.model import Model
@@ -62,7 +62,7 @@ class Tally:
         of_label, of_answer = probabilities[np.arange(len(batch)), labels], probabilities.max(axis=1)
         self.likeliest.update(zip(labels.tolist(), answers.tolist(), strict=True))
         self.decided.update(zip(labels.tolist(), decide(probabilities, self.thresholds, novelty).tolist(), strict=True))
-        self.n_novel += int(np.sum(novelty > 1))
+        self.n_novel += int(np.sum(is_novel(novelty)))
 
         bins = (np.nan_to_num(of_answer) * CONFIDENCE_BINS).astype(int).clip(max=CONFIDENCE_BINS - 1)
         for sums, weights in zip(self.by_confidence, (None, labels == answers, of_answer), strict=True):

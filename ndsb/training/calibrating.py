@@ -8,7 +8,7 @@ from ndsb.calibration import Calibration, fit_statistics, fit_temperature, fit_t
 from ndsb.datasets import Dataset
 from ndsb.inference import Predictor, in_batches
 from ndsb.model import Model
-from ndsb.training.start import Parts, spread
+from ndsb.training.parts import Parts, spread
 
 MOST_FEATURE_IMAGES = 4000
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndsb import storage
 from ndsb.errors import UserError
-from ndsb.training.folder import CHECKPOINT, MODEL, RECIPE
+from ndsb.run_files import CHECKPOINT, MODEL, RECIPE
 
 Arrays = dict[str, np.ndarray]
 

@@ -46,10 +46,8 @@ def _warp(image: Any, transform: Any) -> Any:
         source = down * rows + across * columns + shift * side + centre
         before = numpy.floor(source)
         weights = cubic_weights.py_func(source - before)
-        taps.append([(before.astype("int32") + step, weight) for step, weight in enumerate(weights, -1)])
-    total = sum(
-        y_weight * x_weight * image.at[:, y, x].get(mode="fill", fill_value=0, wrap_negative_indices=False)
-        for y, y_weight in taps[0]
-        for x, x_weight in taps[1]
-    )
+        places = [numpy.clip(before.astype("int32") + step, -1, side) + 1 for step in range(-1, 3)]
+        taps.append(list(zip(places, weights, strict=True)))
+    framed = numpy.pad(image, ((0, 0), (1, 1), (1, 1)))
+    total = sum(y_weight * x_weight * framed[:, y, x] for y, y_weight in taps[0] for x, x_weight in taps[1])
     return numpy.maximum(total, 0)

@@ -1,4 +1,4 @@
-"""The run folder: its files' names, and keeping two runs apart."""
+"""The run folder: its recipe, finding one to resume, and keeping two runs apart."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,19 +9,15 @@ from ndsb.errors import UserError
 from ndsb.files import lock_or_refuse, write_bytes
 from ndsb.recipes import Recipe, as_toml, make_recipe, read_settings
 from ndsb.recipes.reading import PLACES, differences
-from ndsb.reports import REPORT
+from ndsb.run_files import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, REPORT, VALIDATION
 
 RUNS = Path("runs")
-RECIPE, MODEL, CHECKPOINT = "recipe.toml", "model.h5", "checkpoint.h5"
-HISTORY, VALIDATION, METRICS = "history.csv", "validation.csv", "metrics.json"
 _LOCK = ".lock"
-# What a run had if its recipe.toml is older than the setting.
-ONCE_IMPLIED = {"reduced_precision": False, "teacher_temperature": 1.0}
 
 
 def stored_recipe(folder: Path) -> Recipe | None:
     file = folder / RECIPE
-    return make_recipe(**ONCE_IMPLIED | read_settings(str(file))) if file.is_file() else None
+    return make_recipe(**read_settings(str(file))) if file.is_file() else None
 
 
 def write_recipe(folder: Path, recipe: Recipe) -> None:

@@ -17,11 +17,12 @@ from ndsb.inference import Predictor
 from ndsb.model import Model
 from ndsb.recipes.network import Network, get_values, set_values
 from ndsb.recipes.reading import PLACES
+from ndsb.run_files import HISTORY, MODEL
 from ndsb.scoring import score
 from ndsb.tables import writing_table
 from ndsb.training import schedules
 from ndsb.training.checkpoints import Progress, load_checkpoint, save_checkpoint
-from ndsb.training.folder import HISTORY, MODEL, write_recipe
+from ndsb.training.folder import write_recipe
 from ndsb.training.interrupts import deferred_interrupt
 from ndsb.training.lessons import Lessons
 from ndsb.training.step import compile_train

@@ -14,8 +14,9 @@ from ndsb.model import Model, learnt_by
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, Network
 from ndsb.training.lessons import Lessons
-from ndsb.training.start import Parts, divide, first_model
-from ndsb.training.teaching import taught
+from ndsb.training.parts import Parts, divide
+from ndsb.training.start import first_model
+from ndsb.training.teaching import ask_teachers
 
 Say = Callable[[str], None]
 
@@ -49,7 +50,7 @@ def prepare(
     soft = extra = None
     if teachers:
         say("The teachers are labelling the images.")
-        soft = taught(
+        soft = ask_teachers(
             teachers, paths, dataset, parts.training, dataset.classes, recipe.teacher_temperature, show, merges
         )
     if teachers and (places := list(map(Path, recipe.unlabelled))):
@@ -58,7 +59,7 @@ def prepare(
         if not len(usable):
             raise UserError("Every unlabelled image is a copy of a held-out one. Name other images.")
         say(f"Unlabelled images: {len(usable):,}, without {len(pool) - len(usable):,} copies of held-out ones.")
-        extra = taught(teachers, places, pool, usable, dataset.classes, recipe.teacher_temperature, show)
+        extra = ask_teachers(teachers, places, pool, usable, dataset.classes, recipe.teacher_temperature, show)
         learnt.append(pool.fingerprints[usable])
 
     fingerprints = np.unique(np.concatenate(learnt), axis=0)
@@ -74,10 +75,8 @@ def _merges(recipe: Recipe, paths: list[Path]) -> dict[str, str]:
 
 
 def _announced(dataset: Dataset, say: Say) -> Dataset:
-    for image, reason in dataset.skipped:
-        say(f"Skipped {image}: {reason}")
-    for note in dataset.notes if dataset.classes else ():
-        say(note)
+    for remark in dataset.remarks(for_training=True):
+        say(remark)
     return dataset
 
 

@@ -15,14 +15,16 @@ from ndsb.model import load_model
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, set_values
-from ndsb.recipes.reading import differences
+from ndsb.recipes.reading import as_new_as, differences
 from ndsb.reports import Tally, write_report
+from ndsb.run_files import METRICS, MODEL, RECIPE, VALIDATION
 from ndsb.scoring import write_metrics, write_validation
 from ndsb.training.calibrating import calibrated
-from ndsb.training.folder import METRICS, MODEL, ONCE_IMPLIED, RECIPE, VALIDATION, check_free, claim, stored_recipe
+from ndsb.training.folder import check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
+from ndsb.training.parts import Parts
 from ndsb.training.preparing import Say, prepare
-from ndsb.training.start import Parts, with_network_of
+from ndsb.training.start import with_network_of
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def train(
 
 def _as_resumed(recipe: Recipe, stored: Recipe) -> Recipe:
     """With the number of steps that `minutes` came to the first time, and no default that is newer than the run."""
-    recipe = recipe.model_copy(update=stored.model_dump(include=ONCE_IMPLIED.keys() - recipe.model_fields_set))
+    recipe = as_new_as(stored, recipe)
     if recipe.minutes and not recipe.steps:
         recipe = recipe.model_copy(update={"steps": stored.steps})
     if changed := differences(stored, recipe.model_dump()):

@@ -12,7 +12,7 @@ from ndsb.training.lessons import Taught, softened
 from ndsb.wording import name_some
 
 
-def taught(
+def ask_teachers(
     teachers: Ensemble,
     paths: Sequence[Path],
     dataset: Dataset,

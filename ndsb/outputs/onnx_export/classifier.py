@@ -49,7 +49,7 @@ def _metadata(model: Model) -> dict[str, Any]:
         "thresholds": model.calibration.thresholds.tolist() if model.calibration else [0.0] * len(model.classes),
         "preprocessing": dataclasses.asdict(model.preprocessing),
         "temperature": model.temperature,
-        "views": model.training.get("views", 1),
+        "views": model.views,
         "category_ids": model.category_ids,
     }
 
