@@ -54,6 +54,11 @@ class Model:
         channels, side, _ = self.preprocessing.shape
         return Network(source, side, len(self.classes), weights=self.weights, channels=channels)
 
+    def halved(self) -> "Model":
+        """For `save`, with filters and matrices rounded to float16. `load_model` widens them again."""
+        weights = {name: w.astype(np.float16) if w.ndim > 1 else w for name, w in self.weights.items()}
+        return dataclasses.replace(self, weights=weights)
+
     def save(self, path: Path) -> None:
         description = {
             "layers": self.layers,
@@ -107,7 +112,7 @@ def load_model(name: str | Path) -> Model:
     description["preprocessing"] = Preprocessing(**description["preprocessing"])
     return Model(
         **description,
-        weights=groups["weights"],
+        weights={name: w.astype(np.float32) if w.dtype == np.float16 else w for name, w in groups["weights"].items()},
         fingerprints=groups["learnt"]["fingerprints"],
         calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
         statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,

@@ -47,7 +47,8 @@ class Lessons:
         self.taught, self.unlabelled = taught, unlabelled
         self.augmentation = recipe.augmentation
         keep, self._network_images = _image_handling(recipe.backend)
-        self._labelled_images, self._unlabelled_images = keep(dataset), unlabelled and keep(unlabelled.dataset)
+        self._labelled_images = keep(dataset)
+        self._unlabelled_images: Any = keep(unlabelled.dataset) if unlabelled else None
         self.examples = _examples(dataset.labels[training], recipe.copies)
         self.steps_an_epoch = math.ceil(len(self.examples) / recipe.batch_size)
 
