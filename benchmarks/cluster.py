@@ -14,9 +14,9 @@ from timing import Row
 
 from ndsb import predict
 
-WARM_UP, ROUNDS = 2_048, 3
+WARM_UP, ROUNDS = 1_024, 3
 # The images for each number of views: the default, and the fewest.
-IMAGES = {8: 4_096, 1: 20_480}
+IMAGES = {4: 4_096, 1: 8_192}
 
 
 def rows() -> Iterator[Row]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from networks import resnet18
 from peers import Twin, has_bfloat16
 from torch.nn import functional
 
@@ -19,14 +20,13 @@ from ndsb.datasets import Dataset, Preprocessing, load_dataset
 from ndsb.datasets.colours import have_colour
 from ndsb.inference import in_batches, network_inputs
 from ndsb.metrics import log_loss
-from ndsb.recipes import Recipe, make_recipe
 from ndsb.recipes.resnet18 import ROLES
 from ndsb.training.folder import stored_recipe
 from ndsb.training.schedules import learning_rate
 from ndsb.views import view_transforms
 
 # The peer takes our images, augmentation and schedule, as they are in this recipe.
-RECIPE: Recipe = make_recipe("resnet18")
+RECIPE = resnet18()
 MILLISECONDS = 1000
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from timing import Job, alternate
@@ -11,7 +12,7 @@ from ndsb.kernels.activations import LEAKY
 from ndsb.kernels.compiling import thread_count, threaded
 from ndsb.kernels.convolution import forward
 from ndsb.kernels.convolution_gradient import backward
-from ndsb.kernels.machine import TILE_ROWS, TILE_VECTORS, lanes_of
+from ndsb.kernels.machine import MULTIPLIES_PAIRS, TILE_ROWS, TILE_VECTORS, lanes_of
 from ndsb.kernels.panels import multiply, offsets
 from ndsb.kernels.plan import Window, make_plan
 from ndsb.kernels.vectors import lanes_at, pointer
@@ -26,6 +27,8 @@ LAYERS = [
     ((64, 24, 64), (128, 3), Window((1, 1), stride=2)),
     ((64, 6, 256), (256, 3), Window((1, 1))),
     ((64, 3, 512), (512, 3), Window((1, 1))),
+    ((64, 24, 64), (64, 3), Window((1, 1), reduced_precision=True)),
+    ((64, 6, 256), (256, 3), Window((1, 1), reduced_precision=True)),
 ]
 DEPTH, REPEATS = 128, 20_000
 
@@ -37,7 +40,9 @@ def noise(*shape: int) -> np.ndarray:
 
 
 @threaded
-def _spin(part: int, parts: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray, table: np.ndarray) -> None:
+def _spin(
+    part: int, parts: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray, table: np.ndarray, paired: bool
+) -> None:
     """The register tile on operands that stay in the first-level cache."""
     lanes, c = lanes_at(pointer(a)), pointer(sums) + part * sums.shape[1]
     for _ in range(REPEATS):
@@ -54,16 +59,18 @@ def _spin(part: int, parts: int, a: np.ndarray, b: np.ndarray, sums: np.ndarray,
             DEPTH,
             TILE_VECTORS,
             False,
-            False,
+            paired,
         )
 
 
 def rows() -> Iterator[str]:
     lanes, threads = lanes_of(np.dtype("float32")), thread_count()
     operands = noise(2 * DEPTH), noise(TILE_VECTORS * DEPTH * lanes), noise(threads, 1024), offsets((DEPTH, 1))
-    seconds = alternate({"peak": lambda: _spin(threads, *operands)})["peak"]
-    peak = 2 * threads * REPEATS * TILE_ROWS * TILE_VECTORS * lanes * DEPTH / seconds / 1e9
-    yield f"\nPeak, from the first-level cache: {peak:.0f} GFLOP/s. Each cell is GFLOP/s done, then as if direct.\n"
+    kinds = {"float32": False} | ({"16 bits": True} if MULTIPLIES_PAIRS else {})
+    times = alternate({kind: partial(_spin, threads, *operands, paired) for kind, paired in kinds.items()})
+    work = 2 * threads * REPEATS * TILE_ROWS * TILE_VECTORS * lanes * DEPTH / 1e9
+    peaks = ", ".join(f"{work / seconds:.0f} in {kind}" for kind, seconds in times.items())
+    yield f"\nPeak GFLOP/s, from the first-level cache: {peaks}. Each cell is GFLOP/s done, then as if direct.\n"
     yield "| batch, side, channels | filters | method | forward | backward |\n|---|---|---|---|---|"
     for layer in LAYERS:
         yield _row(*layer)
@@ -87,5 +94,6 @@ def _row(images: tuple[int, int, int], filters: tuple[int, int], window: Window)
         f"{n * done / t / 1e9:.0f}, {n * direct / t / 1e9:.0f}" for n, t in zip((1, 1 + inner), times, strict=True)
     ]
     method = f"Winograd, tile {plan.tile}" if plan.winograd else "direct"
+    method += ", 16 bits" * plan.paired
     stride = f", stride {window.stride}" * (window.stride > 1)
     return f"| {batch}, {side}, {channels} | {maps}@{size}{stride} | {method} | {' | '.join(cells)} |"

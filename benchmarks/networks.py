@@ -28,8 +28,10 @@ def vgg10() -> Recipe:
 
 
 def resnet18() -> Recipe:
-    """On grey images of 96 px."""
-    return make_recipe("resnet18", n_stages=4, hidden=0, sizes=False, side=96, batch_size=64, optimizer="adamw")
+    """All of it, at 96 px, as it is usually fine-tuned."""
+    whole = {"n_stages": 4, "hidden": 0, "sizes": False}
+    training = {"batch_size": 64, "optimizer": "adamw", "learning_rate": 0.002, "weight_decay": 0.05}
+    return make_recipe("resnet18", **whole, **training, zoom=1.13, stretch=1.0, shear=0.0)
 
 
 def random_network(seed: int) -> Recipe:

@@ -24,8 +24,10 @@ def train_seeds(
     recipe: Recipe, count: int, out: Path | None, code: Path | None, resume: bool, scheduler: str | None
 ) -> tuple[Path, dict[str, Any]]:
     """The ensemble's folder and its metrics. `code` is the file that builds the network, if one does."""
-    if not recipe.data or (resume and not out):
-        raise UserError("--seeds needs DATA. To resume, give the same command again with --resume and --out.")
+    if resume and not (recipe.data and out):
+        raise UserError("To resume an ensemble, give its whole command again, with DATA, --resume and --out.")
+    if not recipe.data:
+        raise UserError("--seeds needs DATA, as in: ndsb train my_images --recipe fast --seeds 4")
     folder = out or new_numbered_run()
     if not member_folders(folder):
         if (folder / RECIPE).exists():

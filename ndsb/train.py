@@ -169,15 +169,17 @@ def _summary(metrics: dict[str, Any], folder: Path, network: str) -> str:
 
     images = f"{metrics['n_validation']:,} {'generated ' * metrics['generated_images']}validation images"
     lines = [f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."]
-    if metrics["mean_view_loss"] != metrics["log_loss"]:
+    if round(metrics["mean_view_loss"], 3) != round(metrics["log_loss"], 3):
         lines.append(
-            f"That is for the views' mean probability; the mean of their own losses is {metrics['mean_view_loss']:.3f}."
+            "That averages several turned views of each image. "
+            f"The mean of the views' own losses is {metrics['mean_view_loss']:.3f}."
         )
     if metrics["epoch_chosen_on_validation"]:
-        lines.append(f"The same images chose the epoch ({metrics['epoch']}).")
+        lines.append(f"The same images chose the epoch ({metrics['epoch']}), which flatters the score a little.")
     if network == "lenet":
+        classes = metrics["n_classes"]
         lines.append(
-            f"The first post scored {POSTED_LOG_LOSS} on Kaggle's 121 classes; this run had {metrics['n_classes']}."
+            f"The first post scored {POSTED_LOG_LOSS} on Kaggle's 121 classes. This run has {classes} classes."
         )
     if metrics["skipped"]:
         lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")

@@ -13,7 +13,7 @@ import pytest
 from ndsb import layers, predict, train
 from ndsb.__main__ import main
 from ndsb.datasets import generate
-from ndsb.recipes import RECIPES
+from ndsb.recipes import RECIPES, make_recipe, read_settings
 from ndsb.recipes.catalogue import CATALOGUE
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -80,6 +80,11 @@ def test_the_python_recipe_learns_and_runs_only_when_it_is_named(data, tmp_path,
     assert train.main(["--recipe", "mine.py", "--recipe", "run/recipe.toml", "--out", "again"]) == 0
     assert Path("again/validation.csv").read_bytes() == Path("run/validation.csv").read_bytes()
     assert predict.main([data, "--model", "run", "--recipe", "mine.py", "--out", "labels.csv"]) == 0
+
+
+def test_the_recipes_of_the_ensemble_are_valid():
+    files = sorted((DOCS.parent / "benchmarks/ensemble").glob("*.toml"))
+    assert len({make_recipe(**read_settings(str(file))).seed for file in files}) == len(files) > 1
 
 
 def test_every_setting_and_layer_is_in_the_manual():

@@ -23,7 +23,7 @@ def test_it_has_learnt_none_of_the_winners_images_and_scores_as_its_card_says(re
     assert evaluate.main([str(real_data / "ndsb/train.zip"), "--validation-list=winners", f"--out={tmp_path}"]) == 0
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert (metrics["n_validation"], metrics["unsuited"]) == (3037, False)
-    assert metrics["log_loss"] == pytest.approx(0.669, abs=0.002)
+    assert metrics["log_loss"] == pytest.approx(0.610, abs=0.002)
 
 
 def test_it_says_that_other_instruments_do_not_suit_it(real_data, tmp_path, capsys):

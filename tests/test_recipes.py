@@ -166,6 +166,6 @@ def test_any_recipe_can_be_told_the_size(name, settings, rows):
 
 def test_fast_suits_its_defaults_to_the_job_and_keeps_what_was_asked():
     long, short = make_recipe("fast", minutes=10), make_recipe("fast", minutes=1, dropout=0.4)
-    assert (long.side, short.side, short.dropout) == (48, 32, 0.4)
+    assert (long.side, short.side, short.dropout, make_recipe("fast", minutes=15).side) == (48, 32, 0.4, 96)
     assert make_recipe("fast", minutes=1, init="pretrained").muon_rate < long.muon_rate / 5
     assert make_recipe(**short.model_dump() | {"minutes": 10}).stages == short.stages != long.stages

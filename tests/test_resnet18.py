@@ -6,7 +6,8 @@ import pytest
 
 from ndsb.datasets import Preprocessing
 from ndsb.errors import UserError
-from ndsb.recipes import make_recipe
+from ndsb.recipes import as_toml, make_recipe
+from ndsb.training.folder import stored_recipe
 from ndsb.training.start import first_model
 
 hub = pytest.importorskip("huggingface_hub")
@@ -34,7 +35,7 @@ def test_its_features_match_pytorchs(colour):
     torch = pytest.importorskip("torch", reason="needs PyTorch, which the `benchmarks` extra brings")
     from safetensors.torch import load_file
 
-    recipe, way = make_recipe("resnet18"), Preprocessing(96, colour=colour)
+    recipe, way = make_recipe("resnet18", n_stages=4, hidden=0, sizes=False), Preprocessing(96, colour=colour)
     try:
         weights = load_file(hub.hf_hub_download(recipe.hub, "model.safetensors"))
     except OSError:
@@ -51,6 +52,12 @@ def test_it_can_stop_after_two_stages_and_gain_a_hidden_layer():
     recipe = make_recipe("resnet18", hub="", n_stages=2, hidden=8, sizes=True)
     weights = first_model(recipe, Preprocessing(96), ["a", "b"], None, None)[0].weights
     assert (weights["hidden_W"].shape, weights["logistic_W"].shape) == ((128 + 32, 8), (8, 2))
+
+
+def test_a_run_from_before_it_could_drop_stages_keeps_all_four(tmp_path):
+    lines = as_toml(make_recipe("resnet18")).splitlines()
+    (tmp_path / "recipe.toml").write_text("\n".join(x for x in lines if not x.startswith(("n_stages", "hidden"))))
+    assert stored_recipe(tmp_path).model_dump(include={"n_stages", "hidden"}) == {"n_stages": 4, "hidden": 0}
 
 
 def test_a_hub_that_cannot_be_reached_is_named(monkeypatch):

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from tiny_run import LAYERS, probabilities, tiny_run
+from tiny_run import LAYERS, probabilities, tiny_run, variant
 
 from ndsb.calibration import softmax
 from ndsb.datasets import Preprocessing, generate, load_dataset, matches
@@ -17,6 +17,7 @@ from ndsb.recipes.network import Network
 from ndsb.train import main
 from ndsb.training import train
 from ndsb.training.folder import stored_recipe
+from ndsb.training.lessons import Lessons
 from ndsb.training.step import compile_train
 
 
@@ -137,9 +138,36 @@ def test_init_overrules_the_networks_settings_aloud_and_the_same_command_resumes
     assert main(command) == 0
     assert "keeps its own hidden, side." in capsys.readouterr().err
     used = stored_recipe(tmp_path / "runs" / "001")
-    assert (used.side, used.hidden) == (48, 256)
+    assert used.side == 96 and load_model("runs/001").layers == load_model("pretrained").layers
     assert main([*command, "--resume"]) == 0
     assert not (tmp_path / "runs" / "002").exists()
+
+
+def test_a_run_resumes_after_a_release_has_replaced_pretrained(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("ndsb.model.PRETRAINED", shipped := variant(tiny, tmp_path / "shipped.h5"))
+    student(tiny.data, tmp_path / "whole", init="pretrained", epochs=3)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Lessons, "batches", stopping_at_the_second_epoch(Lessons.batches))
+        student(tiny.data, tmp_path / "run", init="pretrained", epochs=3)
+    variant(tiny, shipped, layers=LAYERS[-1:], preprocessing=Preprocessing(8, "align"))
+    student(tiny.data, tmp_path / "run", resume=True, init="pretrained", epochs=3)
+    assert (tmp_path / "run/validation.csv").read_bytes() == (tmp_path / "whole/validation.csv").read_bytes()
+
+
+def stopping_at_the_second_epoch(batches):
+    def stopping(lessons, epoch):
+        if epoch:
+            raise KeyboardInterrupt
+        return batches(lessons, epoch)
+
+    return stopping
+
+
+def test_a_halved_model_is_read_as_float32(tiny, tmp_path):
+    tiny.model.halved().save(tmp_path / "half.h5")
+    for name, weights in load_model(tmp_path / "half.h5").weights.items():
+        assert weights.dtype == tiny.model.weights[name].dtype
+        np.testing.assert_allclose(weights, tiny.model.weights[name], rtol=1e-3 * (weights.ndim > 1))
 
 
 def test_a_validation_list_may_name_images_of_a_dropped_class(tiny, tmp_path):

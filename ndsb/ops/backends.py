@@ -24,7 +24,7 @@ def choose(backend: str = "auto") -> str:
     if backend == "jax":
         extras.require("jax", extra="gpu")
     if backend == "c" and not pytensor.config.cxx:
-        raise UserError("The c backend needs a C++ compiler, and none was found. Install g++, or use numba.")
+        raise UserError("The c backend needs a C++ compiler, and none was found. Install g++, or use --backend numba.")
     return backend
 
 

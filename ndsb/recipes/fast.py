@@ -23,8 +23,11 @@ SHORT = {
     "muon_rate": 0.06,
     "weight_decay": 0.08,
 }
+# From this many on, there is time for more pixels.
+LONG_MINUTES = 15
+LONG = {"side": 96, "stages": [[16], [32], [64], [96, 128], [192, 256]]}
 # At the full rates, a network soon forgets what it started from.
-FINE_TUNING = {"batch_size": 64, "learning_rate": 0.003, "muon_rate": 0.003, "weight_decay": 0.02}
+FINE_TUNING = {"batch_size": 64, "learning_rate": 0.003, "muon_rate": 0.003, "weight_decay": 0.02, "views": 4}
 
 
 class Fast(Turning):
@@ -52,7 +55,9 @@ class Fast(Turning):
         if settings.get("init") and settings.get("init_layers") != "conv":
             return FINE_TUNING | settings
         minutes = settings.get("minutes")
-        return SHORT | settings if isinstance(minutes, int | float) and 0 < minutes < SHORT_MINUTES else settings
+        if not isinstance(minutes, int | float) or minutes <= 0:
+            return settings
+        return (SHORT if minutes < SHORT_MINUTES else LONG if minutes >= LONG_MINUTES else {}) | settings
 
     def body(self) -> Layers:
         layers: Layers = []

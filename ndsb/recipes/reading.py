@@ -27,6 +27,7 @@ RECIPES: dict[str, type[Recipe]] = {
 PLACES = {"data", "classes", "validation_list", "init", "teachers", "unlabelled", "backend"}
 # What a run had if its recipe.toml is older than the setting.
 FORMER_DEFAULTS = {"reduced_precision": False, "teacher_temperature": 1.0}
+FORMER_RESNET18 = {"n_stages": 4, "hidden": 0}
 _KINDS: dict[str, type[Recipe]] = {**RECIPES, "layers": Listed, "python": Coded}
 
 
@@ -68,13 +69,18 @@ def read_settings(source: str) -> dict[str, Any]:
     except ValueError as error:
         raise UserError(f"{source} is not TOML in UTF-8: {error}.") from None
     is_a_runs = Recipe.model_fields.keys() - FORMER_DEFAULTS.keys() - {"split_seed"} <= settings.keys()
-    settings = FORMER_DEFAULTS | settings if is_a_runs else settings
+    settings = _former_defaults(settings["network"]) | settings if is_a_runs else settings
     return {"network": "layers"} | settings if "layers" in settings else settings
 
 
 def as_new_as(stored: Recipe, recipe: Recipe) -> Recipe:
     """`recipe`, without any default that came after the `stored` run began."""
-    return recipe.model_copy(update=stored.model_dump(include=FORMER_DEFAULTS.keys() - recipe.model_fields_set))
+    newer = _former_defaults(recipe.network).keys() - recipe.model_fields_set
+    return recipe.model_copy(update=stored.model_dump(include=newer))
+
+
+def _former_defaults(network: str) -> dict[str, Any]:
+    return FORMER_DEFAULTS | (FORMER_RESNET18 if network == "resnet18" else {})
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ndsb import extras
 from ndsb.errors import UserError
-from ndsb.recipes.settings import Count, Layers, Optimizer, Rate, Side, Width
+from ndsb.recipes.settings import Amount, Count, Factor, Layers, Rate, Shear, Side, Width
 from ndsb.recipes.turning import Turning
 from ndsb.recipes.wiring import normalised_hidden
 
@@ -18,15 +18,20 @@ HEAD_SLOPE, HEAD_DROPOUT = 0.1, 0.2
 class ResNet18(Turning):
     network: str = "resnet18"
     hub: str = "timm/resnet18.a1_in1k"
-    n_stages: Annotated[int, Field(ge=1, le=4)] = 4
-    hidden: Width | Literal[0] = 0
+    # At 96 px the fourth stage has only 3 x 3 pixels left, and three quarters of the weights.
+    n_stages: Annotated[int, Field(ge=1, le=4)] = 3
+    hidden: Width | Literal[0] = 256
 
     side: Side = 96
-    sizes: bool = False
-    epochs: Count = 6
-    batch_size: Count = 64
-    optimizer: Optimizer = "adamw"
-    learning_rate: Rate = 0.002
+    zoom: Factor = 1.2
+    stretch: Factor = 1.15
+    shear: Shear = 8.0
+
+    epochs: Count = 14
+    batch_size: Count = 128
+    learning_rate: Rate = 0.004
+    muon_rate: Rate = 0.01
+    weight_decay: Amount = 0.1
 
     def body(self) -> Layers:
         layers = [

@@ -11,7 +11,6 @@ from typing import Any
 from ndsb import progress
 from ndsb.datasets import generate
 from ndsb.errors import UserError
-from ndsb.model import load_model
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, set_values
@@ -24,7 +23,7 @@ from ndsb.training.folder import check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
 from ndsb.training.parts import Parts
 from ndsb.training.preparing import Say, prepare
-from ndsb.training.start import with_network_of
+from ndsb.training.start import earlier_model, overruled, with_network_of
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,11 @@ def train(
     """
     say: Say = (lambda _: None) if quiet else progress.say
     folder = None if out is None else Path(out)
-    earlier = load_model(recipe.init) if recipe.init else None
-    asked, recipe = recipe, with_network_of(recipe, earlier)
-    named = sorted(recipe.decided_by_init() & asked.model_fields_set)
-    if overruled := [key for key in named if getattr(asked, key) != getattr(recipe, key)]:
-        say(f"The model of --init keeps its own {', '.join(overruled)}. To have yours, add --set init_layers=conv.")
     stored = stored_recipe(folder) if resume and folder else None
+    earlier = earlier_model(recipe, folder if stored else None)
+    asked, recipe = recipe, with_network_of(recipe, earlier)
+    if keys := overruled(asked, recipe, earlier):
+        say(f"The model of --init keeps its own {', '.join(keys)}. To have yours, add --set init_layers=conv.")
     recipe, resume = (_as_resumed(recipe, stored), True) if stored else (recipe, False)
     if folder and not resume:
         check_free(folder)

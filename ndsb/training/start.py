@@ -1,14 +1,37 @@
 """Where a run starts: the recipe's own network, or what `init` takes from a model."""
 
+import dataclasses
 import re
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from ndsb.datasets import Preprocessing
 from ndsb.errors import UserError
-from ndsb.model import Model
+from ndsb.model import Model, load_model
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, Network, get_values
+
+
+def earlier_model(recipe: Recipe, resumed: Path | None) -> Model | None:
+    """The model of `init`. A `resumed` run keeps the network that it took then: a release may replace `pretrained`."""
+    if not recipe.init:
+        return None
+    earlier = load_model(recipe.init)
+    if resumed:
+        with suppress(FileNotFoundError, UserError):
+            own = load_model(resumed)
+            way = dataclasses.replace(own.preprocessing, colour=earlier.preprocessing.colour)
+            training = own.training | {"calibration": earlier.training.get("calibration")}
+            return dataclasses.replace(
+                own,
+                preprocessing=way,
+                training=training,
+                fingerprints=earlier.fingerprints,
+                calibration=earlier.calibration,
+            )
+    return earlier
 
 
 def with_network_of(recipe: Recipe, earlier: Model | None) -> Recipe:
@@ -19,6 +42,19 @@ def with_network_of(recipe: Recipe, earlier: Model | None) -> Recipe:
     taken = {key: value for key, value in earlier.training.items() if same_kind and key in recipe.decided_by_init()}
     taken |= {"side": way.side, "fit": way.fit, "trim": way.trim, "pixel_scale": earlier.pixel_scale}
     return recipe.model_copy(update=taken | {"colour": way.colour or recipe.colour})
+
+
+def overruled(asked: Recipe, recipe: Recipe, earlier: Model | None) -> list[str]:
+    """Those that the user named, and that the network of `init` makes void."""
+    same_kind = earlier is None or earlier.training.get("network") == recipe.network
+    # Another kind of network has no use for the settings of the recipe's own.
+    unused = (
+        {}
+        if same_kind
+        else {key: field.default for key, field in type(recipe).model_fields.items() if key not in Recipe.model_fields}
+    )
+    used = recipe.model_dump() | unused
+    return sorted(key for key in recipe.decided_by_init() & asked.model_fields_set if getattr(asked, key) != used[key])
 
 
 def first_model(
