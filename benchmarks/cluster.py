@@ -16,7 +16,7 @@ from ndsb import predict
 
 WARM_UP, ROUNDS = 1_024, 3
 # The images for each number of views: the default, and the fewest.
-IMAGES = {4: 4_096, 1: 8_192}
+IMAGES = {4: 10_240, 1: 8_192}
 
 
 def rows() -> Iterator[Row]:
