@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from ndsb.kernels.compiling import helper, inlined
+from ndsb.kernels.machine import VECTOR_BYTES
 from ndsb.kernels.vectors import (
     INT32,
     Lanes,
@@ -31,7 +32,8 @@ SMALLEST_SQUARE = 1e-36
 
 
 def _words(builder: Any, vector: Any) -> Any:
-    return builder.bitcast(vector, ir.VectorType(INT32, vector.type.count))
+    """Float64 is never paired, but its kernels hold this code too."""
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(8 * VECTOR_BYTES // vector.type.count), vector.type.count))
 
 
 @primitive(lambda low, high: low)
