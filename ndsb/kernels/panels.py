@@ -54,10 +54,16 @@ def _emit_pair_product(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return builder.bitcast(emit_llvm(builder, name, words, words, *operands), a.type)
 
 
+def _emit_scaled_back(builder: Any, a_scale: Any, b_scale: Any, total: Any) -> Any:
+    """From a sum of pair products to the float that it stands for."""
+    whole = builder.sitofp(builder.bitcast(total, ir.VectorType(INT32, total.type.count)), total.type)
+    return builder.fmul(builder.fmul(whole, a_scale), b_scale)
+
+
 def _emit_tile(builder: Any, height: int, width: int, paired: bool, operands: Sequence[Any]) -> None:
     """The product for `height` rows and `width` panels. Its sums never leave the registers."""
     c, c_panel, a, rows, columns, b, b_panel, depth, accumulate, upcoming = operands
-    vector, emit_product = vector_of(c.type.pointee), _emit_pair_product if paired else emit_fma
+    vector = vector_of(c.type.pointee)
 
     def at(base: Any, offset: Any) -> Any:
         return builder.gep(base, [INDEX(offset) if isinstance(offset, int) else offset])
@@ -69,26 +75,23 @@ def _emit_tile(builder: Any, height: int, width: int, paired: bool, operands: Se
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
     for target in targets:
         emit_prefetch(builder, target, near=True)
-    with cgutils.for_range(builder, depth) as loop:
-        column = builder.load(at(columns, loop.index))
-        b_row = builder.mul(loop.index, INDEX(vector.count))
+
+    def fold_in(step: Any, combine: Any) -> None:
+        column, b_row = builder.load(at(columns, step)), builder.mul(step, INDEX(vector.count))
         right = [emit_load(builder, at(panel, b_row)) for panel in b_panels]
         if width > 1:
             emit_prefetch(builder, at(upcoming, b_row), near=False)
         for index, row in enumerate(a_rows):
             left = emit_splat(builder, builder.load(at(row, column)), vector.count)
             for factor, total in zip(right, sums[index * width :], strict=False):
-                builder.store(emit_product(builder, left, factor, builder.load(total)), total)
+                builder.store(combine(builder, left, factor, builder.load(total)), total)
             # Without a barrier LLVM reads every row first, and runs out of registers.
             builder.fence("acq_rel", "singlethread")
+
+    with cgutils.for_range(builder, depth) as loop:
+        fold_in(loop.index, _emit_pair_product if paired else emit_fma)
     if paired:
-        column, b_row = builder.load(at(columns, depth)), builder.mul(depth, INDEX(vector.count))
-        right = [emit_load(builder, at(panel, b_row)) for panel in b_panels]
-        for index, row in enumerate(a_rows):
-            left = emit_splat(builder, builder.load(at(row, column)), vector.count)
-            for factor, total in zip(right, sums[index * width :], strict=False):
-                whole = builder.bitcast(builder.load(total), ir.VectorType(INT32, vector.count))
-                builder.store(builder.fmul(builder.fmul(builder.sitofp(whole, vector), left), factor), total)
+        fold_in(depth, _emit_scaled_back)
     with builder.if_then(accumulate):
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.fadd(builder.load(total), emit_load(builder, target)), total)

@@ -45,7 +45,6 @@ class Lessons:
     ) -> None:
         self.recipe, self.dataset, self.training = recipe, dataset, training
         self.taught, self.unlabelled = taught, unlabelled
-        self.augmentation = recipe.augmentation
         keep, self._network_images = _image_handling(recipe.backend)
         self._labelled_images = keep(dataset)
         self._unlabelled_images: Any = keep(unlabelled.dataset) if unlabelled else None
@@ -68,16 +67,14 @@ class Lessons:
             drawn = rng.integers(len(extra.indices), size=math.ceil(len(images) / LABELLED_FOR_EACH_UNLABELLED))
             more_pixels, more_sizes = self._unlabelled_images.batch(extra.indices[drawn])
             pixels = pixels.__array_namespace__().concat([pixels, more_pixels])
-            sizes, copies = (
-                np.concatenate([sizes, more_sizes]),
-                np.concatenate([copies, rng.choice(copies, len(drawn))]),
-            )
+            sizes = np.concatenate([sizes, more_sizes])
+            copies = np.concatenate([copies, rng.choice(copies, len(drawn))])
             soft = extra.probabilities[drawn].astype(np.float32)
             labels = softened(soft, 1 / self.recipe.teacher_temperature)
             targets = [np.concatenate(parts) for parts in zip(targets, (labels, soft), strict=True)]
         changes = [posted_copies(copies, sizes if self.recipe.fit == "stretch" else None)] if self.recipe.copies else []
-        if self.augmentation != Augmentation():
-            changes.append(self.augmentation.draw(rng, len(pixels)))
+        if (augmentation := self.recipe.augmentation) != Augmentation():
+            changes.append(augmentation.draw(rng, len(pixels)))
         transforms = composed(changes) if changes else None
         return Lesson(self._network_images(pixels, self.recipe.pixel_scale, transforms), network_sizes(sizes), targets)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,16 +51,15 @@ def prepare(
     soft = extra = None
     if teachers:
         say("The teachers are labelling the images.")
-        soft = ask_teachers(
-            teachers, paths, dataset, parts.training, dataset.classes, recipe.teacher_temperature, show, merges
-        )
+        ask = partial(ask_teachers, teachers, dataset.classes, recipe.teacher_temperature, show)
+        soft = ask(paths, dataset, parts.training, merges)
     if teachers and (places := list(map(Path, recipe.unlabelled))):
         pool = _announced(load_dataset(places, way, show, labelled=False), say)
         usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, parts.training, axis=0)))
         if not len(usable):
             raise UserError("Every unlabelled image is a copy of a held-out one. Name other images.")
         say(f"Unlabelled images: {len(usable):,}, without {len(pool) - len(usable):,} copies of held-out ones.")
-        extra = ask_teachers(teachers, places, pool, usable, dataset.classes, recipe.teacher_temperature, show)
+        extra = ask(places, pool, usable)
         learnt.append(pool.fingerprints[usable])
 
     fingerprints = np.unique(np.concatenate(learnt), axis=0)

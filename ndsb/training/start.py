@@ -4,6 +4,7 @@ import dataclasses
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,23 +39,23 @@ def with_network_of(recipe: Recipe, earlier: Model | None) -> Recipe:
     """A network that is taken whole brings its settings and its preprocessing, though it may gain colour."""
     if earlier is None or recipe.init_layers == "conv":
         return recipe
-    way, same_kind = earlier.preprocessing, earlier.training.get("network") == recipe.network
-    taken = {key: value for key, value in earlier.training.items() if same_kind and key in recipe.decided_by_init()}
+    way, theirs = earlier.preprocessing, _settings_that_apply(recipe, earlier)
+    taken = {key: theirs[key] for key in recipe.decided_by_init() & theirs.keys()}
     taken |= {"side": way.side, "fit": way.fit, "trim": way.trim, "pixel_scale": earlier.pixel_scale}
     return recipe.model_copy(update=taken | {"colour": way.colour or recipe.colour})
 
 
 def overruled(asked: Recipe, recipe: Recipe, earlier: Model | None) -> list[str]:
     """Those that the user named, and that the network of `init` makes void."""
-    same_kind = earlier is None or earlier.training.get("network") == recipe.network
-    # Another kind of network has no use for the settings of the recipe's own.
-    unused = (
-        {}
-        if same_kind
-        else {key: field.default for key, field in type(recipe).model_fields.items() if key not in Recipe.model_fields}
-    )
-    used = recipe.model_dump() | unused
+    used, fields = recipe.model_dump(), type(recipe).model_fields
+    if earlier and not _settings_that_apply(recipe, earlier):
+        used |= {key: fields[key].default for key in fields.keys() - Recipe.model_fields.keys()}
     return sorted(key for key in recipe.decided_by_init() & asked.model_fields_set if getattr(asked, key) != used[key])
+
+
+def _settings_that_apply(recipe: Recipe, earlier: Model) -> dict[str, Any]:
+    """None, if it is another kind of network than the recipe's own."""
+    return earlier.training if earlier.training.get("network") == recipe.network else {}
 
 
 def first_model(
@@ -77,10 +78,14 @@ def first_model(
 def _taken(earlier: Model, network: Network, whole: bool, classes: list[str]) -> dict[str, np.ndarray]:
     fitting = _fitting(earlier.weights, network)
     if whole:
-        new = set() if earlier.classes == classes else {param.name for param in network.last_params}
-        names = set(network.variables) - new
+        new = [] if earlier.classes == classes else network.last_params
+        names = set(network.variables) - {param.name for param in new}
         if unfit := names - set(fitting):
             raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
+        if earlier.layers:
+            # A random last layer would send noise back into what was learnt. A user's own code chooses for itself.
+            fitting |= (zeros := {param.name: np.zeros_like(param.get_value()) for param in new})
+            names |= zeros.keys()
     else:
         filters = {name for name, value in fitting.items() if value.ndim == 4}
         names = filters | ({re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters} & set(fitting))

@@ -14,12 +14,12 @@ from ndsb.wording import name_some
 
 def ask_teachers(
     teachers: Ensemble,
-    paths: Sequence[Path],
-    dataset: Dataset,
-    indices: np.ndarray,
     classes: list[str],
     temperature: float,
     show: bool,
+    paths: Sequence[Path],
+    dataset: Dataset,
+    indices: np.ndarray,
     merges: Mapping[str, str] | None = None,
 ) -> Taught:
     """`dataset` came from `paths`. The teachers read them again, in their own ways."""
