@@ -84,6 +84,14 @@ def test_winograd_convolution_matches_numpy_for_every_count_of_points(tile, taps
         check_convolution(*case, activation="tanh", rounding=3 if tile + max(taps) - 1 == 10 else 1)
 
 
+@pytest.mark.parametrize(("tile", "taps", "stride"), [(3, (3, 3), 2), (4, (3, 4), 2), (3, (4, 4), 3)])
+def test_strided_winograd_convolution_matches_numpy(tile, taps, stride, force_tile):
+    force_tile(tile)
+    for seed in range(6):
+        case = random_case(np.random.default_rng(seed), np.array(taps), np.float32, stride, (1, 2)[: 2 - tile % 2])
+        check_convolution(*case, activation="tanh")
+
+
 needs_pairs = pytest.mark.skipif(not machine.MULTIPLIES_PAIRS, reason="this CPU has no product of 16-bit pairs")
 
 

@@ -106,14 +106,14 @@ def choose_tile(x_shape: tuple[int, ...], w_shape: tuple[int, ...], window: Wind
     sides = [window.output_side(x_shape[1 + axis], taps[axis], axis) * window.pool for axis in (0, 1)]
     panels, patch = ceil_div(maps, lanes), channels * taps[0] * taps[1]
     pixels = x_shape[0] * sides[0] * sides[1]
-    if window.stride > 1 or min(taps) == 1 or (pixels * patch * maps < FEWEST_FOR_WINOGRAD and not reused):
+    if pixels * patch * maps < FEWEST_FOR_WINOGRAD and not reused:
         return 1
     filter_vector = 6 if reused else 16
 
     def cost(tile: int) -> float:
         if tile == 1:
             return panels * (pixels * (patch / 2 + 4) + filter_vector * patch)
-        points = (tile + taps[0] - 1) * (tile + taps[1] - 1)
+        points = math.prod(winograd.count_points(tile, size, window.stride) for size in taps)
         tiles = round_up(x_shape[0] * ceil_div(sides[0], tile) * ceil_div(sides[1], tile), ROW_STEP)
         transforms = 6 * (panels + ceil_div(channels, lanes))
         return points * (tiles * (channels * panels / 2 + transforms) + filter_vector * channels * panels)
@@ -121,7 +121,7 @@ def choose_tile(x_shape: tuple[int, ...], w_shape: tuple[int, ...], window: Wind
     fitting = (
         tile
         for tile in range(2, 7)
-        if tile % window.pool == 0 and all(tile + size - 1 in winograd.POSITIVE_POINTS for size in taps)
+        if tile % window.pool == 0 and all(winograd.suits(tile, size, window.stride) for size in taps)
     )
     return min((1, *fitting), key=cost)
 
@@ -149,7 +149,7 @@ def make_plan(
     may_pair = window.reduced_precision and MULTIPLIES_PAIRS and dtype == np.float32
     paired = may_pair and fast and min(channels, maps) >= FEWEST_PAIRED_CHANNELS
     tile = outputs if fast else window.pool
-    points_down, points_across = (outputs + size - 1 for size in taps)
+    points_down, points_across = (winograd.count_points(outputs, size, stride) for size in taps)
     points = points_down * points_across if fast else 1
     strips, tiles = ceil_div(out_height * window.pool, tile), ceil_div(out_width * window.pool, tile)
     strip_rows = tiles if fast else tiles * tile * tile
@@ -188,7 +188,7 @@ def make_plan(
 
     def transforms(name: str, role: str, back: bool, needed: bool, overlap: int = 0) -> dict[str, int]:
         return {
-            name.format(way): winograd.transform(role, outputs, size, back, dtype, shared).address if needed else 0
+            name.format(way): winograd.transform(role, outputs, size, stride, back, dtype, shared) if needed else 0
             for way, size, shared in (("down", taps[0], 0), ("across", taps[1], overlap))
         }
 
@@ -205,7 +205,7 @@ def make_plan(
         **_starts({name: round_up(size, lanes) for name, size in sizes.items()}),
         scratch=sum(round_up(size, lanes) for size in sizes.values()),
         **transforms("input_{}", "input", False, fast),
-        **transforms("input_{}_back", "input", True, fast and input_gradient, overlap=taps[1] - 1),
+        **transforms("input_{}_back", "input", True, fast and input_gradient, overlap=taps[1] - stride),
         **transforms("output_{}", "output", not backward, fast),
     )  # fmt: skip
     return plan, np.concatenate(list(tables.values()))

@@ -134,16 +134,16 @@ def to_points(p: Plan, slab: Pointer, x: Pointer, first: int, last: int) -> None
 @helper
 def transform_slab(p: Plan, slab: Pointer, points: Pointer, halfway: Pointer, back: bool) -> None:
     """Take a slab to the points, or with `back` the points' gradient to the slab's."""
-    lanes, width = lanes_at(slab), p.tiles * p.tile + p.filter_width - 1
+    lanes, width = lanes_at(slab), (p.tiles * p.tile - 1) * p.stride + p.filter_width
     line = width * lanes
     pixel_steps, down_steps = (p.slab_row, p.slab_pixel, 0), (line, lanes, 0)
-    across_steps = (lanes, p.tile * lanes, line)
+    across_steps = (lanes, p.tile * p.stride * lanes, line)
     point_steps = (p.input_point, lanes, p.points_across * p.input_point)
     for panel in range(p.channel_panels):
         pixels, matrix = slab + panel * lanes, points + panel * p.panel
         if back:
             for row in range(p.points_down):
-                for column in range(p.filter_width - 1):
+                for column in range(p.filter_width - p.stride):
                     store(halfway + (row * line + column * lanes), zero_like(halfway))
             sweep(p.input_across_back, halfway, across_steps, matrix, point_steps, (p.tiles, p.points_down))
             sweep(p.input_down_back, pixels, pixel_steps, halfway, down_steps, (width, 1))

@@ -4,9 +4,12 @@ For m outputs of a filter with r taps, `y = At @ ((G @ filter) * (Bt @ input))` 
 multiplications in place of m * r. In two dimensions each matrix is applied down and then across, and the
 products, summed over channels, are one matrix multiplication for each point. Each matrix is compiled into
 straight-line vector code.
+
+A stride of s deals the input and the taps into s *phases*. Each is a convolution without a stride, and they add up.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -31,15 +34,44 @@ POSITIVE_POINTS = {
     9: (0.25, 0.625, 1.125, 2),
     10: (0.375, 0.75, 1.25, 2.5),
 }
+# Phases could add up to more, but their blocks would outgrow the cache.
+MOST_POINTS = 10
 
 
-def matrices(outputs: int, taps: int) -> dict[str, np.ndarray]:
+def count_points(outputs: int, taps: int, stride: int) -> int:
+    """Along one axis. There is one for each pixel that the tile reads."""
+    return (outputs - 1) * stride + taps
+
+
+def suits(outputs: int, taps: int, stride: int) -> bool:
+    """Whether `matrices` can make a tile of this size, and gains by it."""
+    phases = [len(range(phase, taps, stride)) for phase in range(stride)]
+    has_points = all(size == 1 or outputs + size - 1 in POSITIVE_POINTS for size in phases)
+    return taps > stride and has_points and count_points(outputs, taps, stride) <= MOST_POINTS
+
+
+def matrices(outputs: int, taps: int, stride: int) -> dict[str, np.ndarray]:
     """`Bt`, `G` and `A`: they take a tile of input, a filter and a tile of output to the points.
 
     `G` flips the filter, as a true convolution does. With one output, the points are the taps themselves.
     """
     if outputs == 1:
         return {"filter": np.eye(taps)[::-1]}
+    all_pixels, flipped_taps = np.eye(count_points(outputs, taps, stride)), np.eye(taps)[::-1]
+    to_input, to_filter, to_output = [], [], []
+    for phase in range(stride):
+        pixels, weights = all_pixels[phase::stride], flipped_taps[phase::stride]
+        Bt, G, A = _correlation(outputs, len(weights))
+        to_input.append(Bt @ pixels)
+        to_filter.append(G @ weights)
+        to_output.append(A)
+    return {"input": np.vstack(to_input), "filter": np.vstack(to_filter), "output": np.vstack(to_output)}
+
+
+def _correlation(outputs: int, taps: int) -> list[np.ndarray]:
+    """The three for one phase."""
+    if taps == 1:
+        return [np.eye(outputs), np.ones((outputs, 1)), np.eye(outputs)]
     count = outputs + taps - 1
     points = [Fraction(0)] * (1 - count % 2)
     points += [sign * Fraction(point) for point in POSITIVE_POINTS[count] for sign in (1, -1)]
@@ -54,14 +86,13 @@ def matrices(outputs: int, taps: int) -> dict[str, np.ndarray]:
     others = [[other for other in points if other != point] for point in points]
     to_input = np.array([with_roots(roots) for roots in [*others, points]])
     scales = np.append((to_input[:-1] * powers(count)[:-1]).sum(axis=1), 1)
-    to_filter = powers(taps)[:, ::-1] / scales[:, None]
-    exact = {"input": to_input, "filter": to_filter, "output": powers(outputs)}
-    return {role: matrix.astype(float) for role, matrix in exact.items()}
+    return [exact.astype(float) for exact in (to_input, powers(taps) / scales[:, None], powers(outputs))]
 
 
 def _mirrored_pairs(matrix: np.ndarray) -> list[tuple[int, int]]:
     """Neighbouring rows that differ only in signs: those of a point and its negative."""
-    return [(i, i + 1) for i in range(len(matrix) - 1) if np.array_equal(abs(matrix[i]), abs(matrix[i + 1]))]
+    neighbours = enumerate(itertools.pairwise(matrix))
+    return [(i, i + 1) for i, (a, b) in neighbours if np.array_equal(abs(a), abs(b)) and not np.array_equal(a, b)]
 
 
 def _emit_product(builder: Any, matrix: np.ndarray, inputs: list[Any]) -> list[Any]:
@@ -118,13 +149,17 @@ def _sweep(
             )
 
 
-@functools.cache
-def transform(role: str, outputs: int, taps: int, back: bool, dtype: np.dtype, overlap: int = 0) -> Any:
-    """Compile one of `matrices`, or with `back` its transpose, for `sweep` to call.
+def transform(role: str, outputs: int, taps: int, stride: int, back: bool, dtype: np.dtype, overlap: int = 0) -> int:
+    """The address of one of `matrices`, or with `back` its transpose, compiled for `sweep` to call.
 
     The first `overlap` results are added to what is there, which an earlier tile has written.
     """
-    matrix = matrices(outputs, taps)[role]
+    return _compiled(role, outputs, taps, stride, back, dtype, overlap).address
+
+
+@functools.cache
+def _compiled(role: str, outputs: int, taps: int, stride: int, back: bool, dtype: np.dtype, overlap: int) -> Any:
+    matrix = matrices(outputs, taps, stride)[role]
     matrix = matrix.T if back else matrix
 
     @primitive(lambda values, value_gap, points, point_gap: types.void)
@@ -140,7 +175,7 @@ def transform(role: str, outputs: int, taps: int, back: bool, dtype: np.dtype, o
             emit_store(builder, place, builder.fadd(result, emit_load(builder, place)) if k < overlap else result)
 
     side = (types.CPointer(numba.from_dtype(dtype)), types.intp, types.intp, types.intp)
-    name = f"{role}_{outputs}_{taps}_{back}_{overlap}"
+    name = f"{role}_{outputs}_{taps}_{stride}_{back}_{overlap}"
     return callback(variant(_sweep, name, APPLY=apply), types.void(*side, *side, types.intp, types.intp))
 
 
