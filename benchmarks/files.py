@@ -29,7 +29,7 @@ SMALL, LARGE = 2_000, 20_000
 IN_A_SAMPLE = 1_000
 # The difference between two jobs leaves out what both spend on starting. Both are long enough for two threads.
 SHORT_JOB, LONG_JOB = 9_000, 20_000
-PEER_TRIAL = 768
+PEER_TRIAL = 2_000
 ROUNDS = 3
 
 

@@ -6,7 +6,9 @@ import os
 import subprocess
 import sys
 
-SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", "command", "files", "cluster", "kernels"]
+# These run as a user would, with the usual allocator.
+INTERFACES = ["command", "files", "cluster", "estimator"]
+SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", *INTERFACES, "kernels"]
 
 # The allocator keeps large blocks, which spares PyTorch a page fault for every 4 kB of every step.
 FOR_ALL = {
@@ -43,12 +45,12 @@ def main() -> None:
     for section in options.sections:
         # Libraries read these as they load, so each section gets a process of its own.
         environment = {name: value for name, value in os.environ.items() if name not in SLOW_BLAS}
-        environment |= {"narrow": FOR_ALL | AVX2, "command": {}, "files": {}, "cluster": {}}.get(section, FOR_ALL)
+        environment |= {} if section in INTERFACES else FOR_ALL | AVX2 if section == "narrow" else FOR_ALL
         subprocess.run([sys.executable, *sys.argv, "--inside", section], env=environment, check=True)
 
 
 def run_section(section: str, options: argparse.Namespace) -> None:
-    if section in ("command", "files", "cluster", "kernels"):
+    if section in (*INTERFACES, "kernels"):
         rows = importlib.import_module(section).rows()
     else:
         import steps

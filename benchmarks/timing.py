@@ -23,8 +23,8 @@ def turn(job: Job) -> float:
     return statistics.median(times)
 
 
-def alternate(jobs: dict[str, Job]) -> dict[str, float]:
-    turns = [{name: turn(job) for name, job in jobs.items()} for _ in range(ROUNDS)]
+def alternate(jobs: dict[str, Job], rounds: int = ROUNDS) -> dict[str, float]:
+    turns = [{name: turn(job) for name, job in jobs.items()} for _ in range(rounds)]
     return {name: statistics.median(times[name] for times in turns) for name in jobs}
 
 
