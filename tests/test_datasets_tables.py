@@ -126,8 +126,9 @@ def test_the_real_zip_of_tables_labels_all_its_images(real_data):
     assert len(read(real_data / "instruments/zooscan_table.zip")[0]) == 400
 
 
-def test_a_samples_table_gives_millilitres_and_leaves_what_it_does_not_say(tmp_path):
-    table = write(tmp_path / "s.csv", "Sample;Volume (m³);Subsampling factor\n01;0,5;8\nbin;NA;2\nno\xa0data;;")
+@pytest.mark.parametrize("factor", ["Subsampling factor", "Sub-sampling", "Sub sample"])
+def test_a_samples_table_gives_millilitres_and_leaves_what_it_does_not_say(tmp_path, factor):
+    table = write(tmp_path / "s.csv", f"Sample;Volume (m³);{factor}\n01;0,5;8\nbin;NA;2\nno\xa0data;;")
     samples = read_samples(table, {"bin": Sample(4, 1, "")})
     assert samples == {"01": Sample(5e5, 8, ""), "bin": Sample(4, 2, ""), "no data": Sample()}
 
@@ -139,6 +140,9 @@ def test_a_samples_table_gives_millilitres_and_leaves_what_it_does_not_say(tmp_p
         ("sample,subsampling\na,0.125", "write 8"),
         ("sample,volume_ml\na,1\na,2", "line 3: a has other values"),
         ("sample,volume_gallons,subsampling\na,1,1", "volume_gallons"),
+        ("sample,volume,Unit\na,2,L", "column unit"),
+        ("sample,volume_l,Split\na,2,8", "column split"),
+        ("sample,volume_l,Fraction imaged\na,2,0.125", "column fraction_imaged"),
         ("sample,volume_ml\n,1", "names no sample"),
     ],
 )

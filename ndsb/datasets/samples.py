@@ -1,5 +1,6 @@
 """How much water each sample stands for, and the table in which a user says so."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,12 @@ MILLILITRES_IN = {
     "ml_analyzed": 1.0,
     "volume": 1.0,
 }
-FACTOR_COLUMNS = ("subsampling", "subsampling_factor", "subsample_factor", "subsample", "factor")
+FACTOR_COLUMNS = (
+    *("subsampling", "subsampling_factor", "subsample_factor", "subsample", "factor"),
+    *("sub_sampling", "sub_sampling_factor", "sub_sample_factor", "sub_sample"),
+)
+# To pass over a column with one of these words could make each concentration several times too low.
+LIKE_A_FACTOR = re.compile("sub_?sampl|split|fraction|aliquot|dilut|factor")
 NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "-", "#n/a"}
 
 
@@ -34,7 +40,7 @@ def read_samples(path: Path, stated: dict[str, Sample] | None = None) -> dict[st
     stated = stated or {}
     with reading_table(path.open("rb"), str(path), _is_header, advice) as table:
         unit = _volume_column(table)
-        for cell, volume, factor in table.rows(table.column(SAMPLE_COLUMNS), unit, table.column(FACTOR_COLUMNS)):
+        for cell, volume, factor in table.rows(table.column(SAMPLE_COLUMNS), unit, _factor_column(table)):
             name = cell if cell in stated else " ".join(cell.split())  # Spreadsheets bring non-breaking spaces.
             if not name:
                 raise table.mistake("it names no sample. Fill that in, or remove the row")
@@ -56,6 +62,21 @@ def _volume_column(table: Table) -> str | None:
     found = table.column(MILLILITRES_IN)
     if not found and (odd := [name for name in table.columns if "vol" in name]):
         raise UserError(f"{table.name} has a column {odd[0]}. Name it volume_ml, volume_l or volume_m3, by its unit.")
+    if found == "volume" and (units := [name for name in table.columns if {"unit", "units"} & {*name.split("_")}]):
+        raise UserError(
+            f"{table.name} has a column {units[0]}, which is not read. "
+            "Give all volumes in one unit, in a column volume_ml, volume_l or volume_m3."
+        )
+    return found
+
+
+def _factor_column(table: Table) -> str | None:
+    found = table.column(FACTOR_COLUMNS)
+    if not found and (odd := list(filter(LIKE_A_FACTOR.search, table.columns))):
+        raise UserError(
+            f"{table.name} has a column {odd[0]}. If it says how much of a sample was imaged, name it subsampling, "
+            "with 8 for an eighth. If not, add an empty column of that name."
+        )
     return found
 
 
