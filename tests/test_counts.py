@@ -80,6 +80,16 @@ def test_more_calibration_images_narrow_the_intervals(rng):
     assert (many.high - many.low).sum() < 0.2 * 5000
 
 
+def test_a_barely_trained_model_does_not_give_a_sample_to_its_rarest_class(rng):
+    def faint(labels):
+        return softmax(0.5 * np.eye(len(PRIORS))[labels] + rng.normal(0, 0.05, (len(labels), len(PRIORS))))
+
+    labels = np.array([0, 0, 1, 2, 3])
+    corrector = Corrector(Calibration(labels, faint(labels), None, None, PRIORS))
+    count, low, _ = corrector.correct(faint(np.ones(40, int)), np.arange(40))
+    assert count.argmax() == 1 and count[-1] < 2 and low[-1] == 0
+
+
 def test_a_large_sample_is_read_in_chunks_and_counted_alike(rng, tmp_path, monkeypatch):
     np.save(tmp_path / "p.npy", answers_for(rng, rng.choice(len(PRIORS), 60_000, p=PRIORS[::-1])))
     probabilities, rows = np.load(tmp_path / "p.npy", mmap_mode="r"), np.arange(60_000)

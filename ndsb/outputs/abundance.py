@@ -43,9 +43,13 @@ class Corrector:
         self._evidence = np.bincount(labels, minlength=n_classes) + TRUSTED_IMAGES
 
         # A factor for each class, under which the calibration images' probabilities come nearer to their labels' sums.
-        self._factors = np.ones(n_classes)
+        # A barely trained model has not learnt the priors: it gives even a rare class some of every image.
+        everywhere = np.median(self._held_out * (1 - self._members), axis=0)
+        expected = self._priors / (everywhere + max(0, 1 - everywhere.sum()) * self._priors)
+        self._factors = expected.copy()
         for _ in range(MOST_STEPS):
-            self._factors *= self._evidence / (_sums(self._held_out, self._factors) + TRUSTED_IMAGES * self._factors)
+            trusted = TRUSTED_IMAGES * self._factors / expected
+            self._factors *= self._evidence / (_sums(self._held_out, self._factors) + trusted)
 
         right = calibration.probabilities.argmax(axis=1) == labels
         found = np.bincount(labels[right], minlength=n_classes) + TRUSTED_IMAGES * (right.sum() + 1) / (len(right) + 2)
