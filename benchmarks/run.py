@@ -45,7 +45,8 @@ def main() -> None:
     for section in options.sections:
         # Libraries read these as they load, so each section gets a process of its own.
         environment = {name: value for name, value in os.environ.items() if name not in SLOW_BLAS}
-        environment |= {} if section in INTERFACES else FOR_ALL | AVX2 if section == "narrow" else FOR_ALL
+        environment |= {} if section in INTERFACES else FOR_ALL
+        environment |= AVX2 if section == "narrow" else {}
         subprocess.run([sys.executable, *sys.argv, "--inside", section], env=environment, check=True)
 
 

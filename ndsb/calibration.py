@@ -15,6 +15,7 @@ TEMPERATURE_SPREAD = 0.2
 BORROWED_IMAGES = 5
 FALSE_ALARMS = 0.005
 LEAST_SHRINKAGE = 0.05
+FEWEST_FOR_A_QUARTILE = 7
 
 
 def softmax(logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:
@@ -93,6 +94,15 @@ def fit_statistics(features: np.ndarray, labels: np.ndarray, held_out: np.ndarra
     logarithms = np.log(_scaled(whitening, centres, 1).novelty(held_out) + 1e-6)
     reach = student.isf(FALSE_ALARMS, count - 1) * np.sqrt(1 + 1 / count) * logarithms.std(ddof=1)
     return _scaled(whitening, centres, np.exp(logarithms.mean() + reach))
+
+
+def fit_usual_novelty(novelty: np.ndarray, probabilities: np.ndarray) -> np.ndarray | None:
+    """The upper quartile of held-out images' novelty, for each likeliest class, and at least that of them all."""
+    if len(novelty) < FEWEST_FOR_A_QUARTILE:
+        return None
+    by_class = (novelty[probabilities.argmax(axis=1) == index] for index in range(probabilities.shape[1]))
+    quartiles = [np.quantile(part if len(part) >= FEWEST_FOR_A_QUARTILE else novelty, 0.75) for part in by_class]
+    return np.maximum(quartiles, np.quantile(novelty, 0.75), dtype=np.float32)
 
 
 def _scaled(whitening: np.ndarray, centres: np.ndarray, limit: float) -> FeatureStatistics:

@@ -83,6 +83,14 @@ class Ensemble:
         own = [part.thresholds[columns] for part, columns in pairs if part]
         return np.mean(own or [np.zeros(len(self.classes))], axis=0)
 
+    @cached_property
+    def usual_novelty(self) -> np.ndarray:
+        """For each class, what most held-out images stayed under. It is infinite if a member does not say."""
+        unknown = np.full(len(self.classes), np.inf)
+        own = (member.model.usual_novelty for member in self.members)
+        pairs = zip(own, self._columns, strict=True)
+        return np.mean([unknown if usual is None else usual[columns] for usual, columns in pairs], axis=0)
+
     def answer(self, batches: Mapping[Preprocessing, tuple[np.ndarray, np.ndarray]]) -> Answers:
         """For the same images' pixels and sizes in each of `preprocessings`."""
         each, novelties, features = [], [], []

@@ -57,8 +57,7 @@ def _evaluate(options: argparse.Namespace) -> int:
     metrics = write_evaluation(options.out, options.data, options.validation_list, ensemble)
     print(_summary(metrics, options.out))
     if metrics["unsuited"]:
-        shares = {"what was scored": metrics["n_unclassified"] / metrics["n_validation"]}
-        print(unsuited_warning(shares, options.model[0]), file=sys.stderr)
+        print(unsuited_warning(options.data, options.model[0]), file=sys.stderr)
     return 1 if metrics["skipped"] else 0
 
 

@@ -40,6 +40,7 @@ class Model:
     temperature: float = 1.0
     calibration: Calibration | None = None
     statistics: FeatureStatistics | None = None
+    usual_novelty: np.ndarray | None = None  # for each class
 
     @property
     def views(self) -> int:
@@ -71,6 +72,8 @@ class Model:
             "temperature": self.temperature,
         }
         groups = {"weights": self.weights, "learnt": {"fingerprints": self.fingerprints}}
+        if self.usual_novelty is not None:
+            groups["usual"] = {"novelty": self.usual_novelty}
         fitted = {"calibration": self.calibration, "statistics": self.statistics}
         storage.save(path, "model", description, groups | {name: vars(part) for name, part in fitted.items() if part})
 
@@ -116,4 +119,5 @@ def load_model(name: str | Path) -> Model:
         fingerprints=groups["learnt"]["fingerprints"],
         calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
         statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,
+        usual_novelty=groups.get("usual", {}).get("novelty"),
     )

@@ -5,8 +5,17 @@ import pytest
 from tiny_run import LAYERS, probabilities, tiny_run
 
 from ndsb import evaluate
-from ndsb.calibration import UNCLASSIFIED, decide, fit_statistics, fit_temperature, fit_thresholds, softmax
+from ndsb.calibration import (
+    UNCLASSIFIED,
+    decide,
+    fit_statistics,
+    fit_temperature,
+    fit_thresholds,
+    fit_usual_novelty,
+    softmax,
+)
 from ndsb.datasets import Preprocessing, generate, load_dataset, matches
+from ndsb.ensemble import load_ensemble
 from ndsb.model import load_model
 from ndsb.recipes import make_recipe
 from ndsb.training import train
@@ -44,6 +53,13 @@ def test_few_familiar_images_are_novel_and_all_strange_ones_are(held_out):
     assert (statistics.novelty(features[1000:] + np.float32(4)) > 1).all()
 
 
+def test_only_a_class_with_enough_images_may_usually_be_further_off_than_all_are():
+    likeliest = np.repeat([0, 1, 2], [40, 8, 2])
+    usual = fit_usual_novelty(np.array([0.2, 0.5, 0.9])[likeliest], np.eye(4)[likeliest])
+    np.testing.assert_allclose(usual, [0.2, 0.5, 0.2, 0.2])
+    assert fit_usual_novelty(np.ones(6), np.ones((6, 1))) is None
+
+
 def test_softmax_takes_huge_logits():
     assert softmax(np.float32([[1e30, 0]]), 0.5).tolist() == [[1, 0]]
 
@@ -70,6 +86,14 @@ def test_every_image_is_learnt_or_calibrated_on_or_scored_and_seeds_share_the_pa
     assert np.sum(parts, axis=1).tolist() == [65, 16, 9] and (np.sum(parts, axis=0) == 1).all()
     np.testing.assert_array_equal(load_model(second).calibration.fingerprints, model.calibration.fingerprints)
     assert model.calibration.labels.tolist() == dataset.labels[parts[1]].tolist()
+
+
+def test_three_quarters_of_the_calibration_images_are_no_further_off_than_usual(runs):
+    ensemble, way = load_ensemble(runs[1:2]), Preprocessing(16)
+    dataset = load_dataset(runs[:1], way, progress=False)
+    held_out = np.flatnonzero(matches(dataset.fingerprints, ensemble.calibration.fingerprints))
+    novelty = ensemble.answer({way: dataset.batch(held_out)}).novelty
+    assert np.mean(novelty <= ensemble.usual_novelty.min()) == 0.75
 
 
 def test_the_stored_temperature_gives_validations_probabilities_again(runs, tmp_path):

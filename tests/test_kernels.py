@@ -112,6 +112,13 @@ def test_paired_convolution_is_within_one_percent_at_any_scale(seed, scale, forc
 
 
 @needs_pairs
+def test_a_paired_convolution_may_have_a_stride(force_tile):
+    force_tile(3)
+    x, w = (np.random.default_rng(0).standard_normal(shape, np.float32) for shape in [(3, 48, 12, 11), (50, 48, 3, 3)])
+    check_convolution(x, w, w[:, 0, 0, 0].copy(), plan.Window((1, 1), 2, reduced_precision=True), "none", rounding=100)
+
+
+@needs_pairs
 def test_a_paired_block_may_be_a_single_tile(force_tile):
     force_tile(3)
     x, w = (np.random.default_rng(0).standard_normal((count, 48, 3, 3), np.float32) for count in (1, 50))

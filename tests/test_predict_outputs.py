@@ -71,6 +71,14 @@ def test_an_input_unlike_anything_learnt_gets_the_fine_tuning_command(tiny, mode
     assert f"ndsb train LABELLED --recipe fast --init {tmp_path}/m.h5 --minutes 5" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("usual", "warns"), [([0.4] * 3, True), ([0.4, 0.6, 0.4], False), (None, False)])
+def test_an_input_that_is_mostly_further_off_than_its_class_usually_is_does_not_suit(tiny, model, capsys, usual, warns):
+    halfway = FeatureStatistics(np.zeros((6, 6), "float32"), np.eye(1, 6, dtype="float32") / 2)
+    changed = model(statistics=halfway, usual_novelty=usual and np.float32(usual))
+    assert main([str(tiny.data), changed, "--out=out.csv"]) == 0
+    assert (f"do not suit the model: {tiny.data}" in capsys.readouterr().err) == warns
+
+
 def test_each_bin_gets_a_class_file_with_its_own_scores(tiny, bins, tmp_path):
     for options in ["--format=ifcb", "--out=out"], ["--format=kaggle", "--out=scores.csv"], ["--out=labels.csv"]:
         assert main([bins, f"--model={tiny.run}", *options]) == 0
@@ -136,6 +144,27 @@ def test_counts_follow_the_labels_and_use_each_volume_that_is_known(tiny, bins, 
     assert Counter({(row["sample"], row["class"]): int(row["count"]) for row in counts}) == labelled
     water = {NEW_BIN: ("4", "1"), EMPTY_BIN: ("4", "1"), OLD_BIN: ("2", "8")} | dict.fromkeys(COLUMNS, ("", "1"))
     assert {row["sample"]: (row["millilitres"], row["subsampling"]) for row in counts} == water
+
+
+def test_a_sample_with_unreadable_images_says_so_and_gets_no_false_concentration(tiny, tmp_path):
+    readable, images = {"lost": 0, "damaged": 3, "nearly_whole": 30, "whole": 3}, sorted(tiny.data.glob("*/*.png"))
+    for name, count in readable.items():
+        (folder := tmp_path / "cruise" / name).mkdir(parents=True)
+        for number, image in enumerate(images[:count]):
+            shutil.copy(image, folder / f"{number}.png")
+        if name != "whole":
+            (folder / "empty.png").touch()
+    (tmp_path / "samples.csv").write_text("sample,volume_ml\n" + "".join(f"{name},2\n" for name in readable))
+    assert main(["cruise", f"--model={tiny.run}", "--out=out.csv", "--counts=c.csv", "--samples=samples.csv"]) == 1
+    found = {
+        row["sample"]: (bool(row["per_ml"]), "not counted: 1" in row["note"]) for row in rows_of(tmp_path / "c.csv")
+    }
+    assert found == {
+        "lost": (False, True),
+        "damaged": (False, True),
+        "nearly_whole": (True, True),
+        "whole": (True, False),
+    }
 
 
 def test_scattered_samples_get_their_own_scores_also_after_a_stop(tiny, tmp_path, monkeypatch, capsys):

@@ -9,7 +9,7 @@ from ndsb import evaluate, export, predict
 from ndsb.calibration import Calibration
 from ndsb.model import PRETRAINED, load_model
 from ndsb.outputs.kaggle_classes import KAGGLE_CLASSES
-from ndsb.outputs.suitability import is_unsuited
+from ndsb.outputs.suitability import is_often_doubted
 
 
 def test_it_is_small_and_calibrated_and_exports(tmp_path):
@@ -40,4 +40,4 @@ def test_it_says_that_other_instruments_do_not_suit_it(real_data, tmp_path, caps
 def test_doubt_counts_only_when_it_is_clearly_above_the_usual(doubtful, held_out, unclassified, images, expected):
     sure = np.where(np.arange(held_out) < doubtful, 0.55, 0.9)
     calibration = Calibration(None, np.column_stack([sure, 1 - sure]), None, np.full(2, 0.6), None)
-    assert is_unsuited(0, unclassified, images, calibration) == expected
+    assert is_often_doubted(unclassified, images, calibration) == expected

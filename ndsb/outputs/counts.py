@@ -18,6 +18,8 @@ HEADER = [
     *("millilitres", "subsampling", "threshold", "note"),
 ]
 NOT_CORRECTED = "not corrected: the model has no calibration, or the ensemble's members share none"
+# A sample that lost more of its images than this would get a concentration that is plainly too low.
+MOST_UNREADABLE_SHARE = 0.05
 _BLANKS = ("", "", "")
 
 
@@ -29,6 +31,7 @@ class SampleAnswers(NamedTuple):
     millilitres: float | None
     subsampling: float  # counts are multiplied by it for the concentration
     reason: str  # why there is no volume
+    unreadable: int = 0  # further images, which have no answer
 
 
 def write_counts(
@@ -45,7 +48,7 @@ def write_counts(
     row_of = np.array([*range(len(classes)), names.index(UNCLASSIFIED_NAME)])
     limits = [*map("{:.3f}".format, thresholds), ""]
     with writing_table(path, HEADER) as write_row:
-        for sample in samples:
+        for sample in map(_without_volume_if_damaged, samples):
             columns = np.where(sample.labels == UNCLASSIFIED, len(classes), sample.labels)
             raw = np.bincount(row_of[columns], minlength=len(names))
             estimate = Estimate(raw, raw, raw)
@@ -57,6 +60,12 @@ def write_counts(
             rows = zip(names, raw.tolist(), counts, _concentrations(estimate, sample), limits, strict=False)
             for name, count, corrected, concentration, limit in rows:
                 write_row([sample.name, name, count, *corrected, *concentration, *volume, limit, note])
+
+
+def _without_volume_if_damaged(sample: SampleAnswers) -> SampleAnswers:
+    if sample.unreadable > MOST_UNREADABLE_SHARE * (len(sample.labels) + sample.unreadable):
+        return sample._replace(millilitres=None, reason="too much of the sample is unreadable")
+    return sample
 
 
 def _corrected(corrector: Corrector, sample: SampleAnswers) -> Estimate:
@@ -84,4 +93,6 @@ def _concentrations(estimate: Estimate, sample: SampleAnswers) -> list[tuple[str
 
 def _note(sample: SampleAnswers, corrected: bool) -> str:
     notes = [] if sample.millilitres else [f"no concentration: {sample.reason or 'the volume is not known'}"]
+    if sample.unreadable:
+        notes.append(f"unreadable images that are not counted: {sample.unreadable}")
     return "; ".join(notes if corrected else [*notes, NOT_CORRECTED])

@@ -51,11 +51,12 @@ def write_evaluation(
         )
 
     folder.mkdir(parents=True, exist_ok=True)
-    tally = Tally(relabelled, ensemble.thresholds)
+    tally, verdicts = Tally(relabelled, ensemble.thresholds), []
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for batch, answers in ensemble.batches(datasets, scored):
             tally.add(batch, answers.probabilities, answers.novelty)
+            verdicts.append((ensemble.labels(answers), answers.probabilities.argmax(axis=1), answers.novelty))
             # The members take the place of the views.
             yield batch, answers.each
 
@@ -73,7 +74,7 @@ def write_evaluation(
         "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
         "n_novel": tally.n_novel,
         "n_unclassified": n_unclassified,
-        "unsuited": is_unsuited(tally.n_novel, n_unclassified, len(scored), ensemble.calibration),
+        "unsuited": is_unsuited(ensemble, *map(np.concatenate, zip(*verdicts, strict=True))),
         "n_dropped": int(np.sum(labels == DROPPED)),
         "unknown_classes": dict(unknown),
         "skipped": len(dataset.skipped),

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ndsb import __version__
-from ndsb.calibration import UNCLASSIFIED, is_novel
+from ndsb.calibration import UNCLASSIFIED
 from ndsb.datasets import Listing, Record, Sample, UnreadableImage, list_images, read_samples
 from ndsb.ensemble import Ensemble
 from ndsb.errors import UserError
@@ -41,7 +41,7 @@ class Summary(NamedTuple):
     answered: int
     unclassified: int
     skipped: int
-    unsuited: dict[Path, float]  # each such input's share of novel images
+    unsuited: list[Path]
 
 
 def write_predictions(job: Job, ensemble: Ensemble, answer: AnswerPages = answer_here) -> Summary:
@@ -113,13 +113,12 @@ def _reason(record: Record) -> str:
 
 
 def _summary(results: Results) -> Summary:
-    labels, unsuited, start = results.verdicts["label"], {}, 0
+    labels, unsuited, start = results.verdicts["label"], [], 0
     for path, count in results.listing.counts.items():
         verdicts, start = results.verdicts[start : start + count], start + count
-        novel, answered = int(np.sum(is_novel(verdicts["novelty"]))), int(np.sum(verdicts["label"] != SKIPPED))
-        unclassified = int(np.sum(verdicts["label"] == UNCLASSIFIED))
-        if is_unsuited(novel, unclassified, answered, results.ensemble.calibration):
-            unsuited[path] = unclassified / answered
+        answered = verdicts[verdicts["label"] != SKIPPED]
+        if is_unsuited(results.ensemble, answered["label"], answered["likeliest"], answered["novelty"]):
+            unsuited.append(path)
     skipped = int(np.sum(labels == SKIPPED))
     return Summary(len(labels) - skipped, int(np.sum(labels == UNCLASSIFIED)), skipped, unsuited)
 
@@ -143,6 +142,7 @@ def _write(job: Job, results: Results, samples: dict[str, Sample]) -> None:
 
 
 def _sample_answers(results: Results, samples: dict[str, Sample]) -> Iterator[SampleAnswers]:
+    unreadable = results.unreadable_by_sample()
     for name, rows in results.rows_by_sample().items():
         verdicts, scores = results.verdicts[rows], cast(np.ndarray, results.spool.scores(rows))
-        yield SampleAnswers(name, scores, verdicts["label"], verdicts["novelty"], *samples[name])
+        yield SampleAnswers(name, scores, verdicts["label"], verdicts["novelty"], *samples[name], unreadable[name])

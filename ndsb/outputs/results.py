@@ -1,8 +1,10 @@
 """A finished job's answers, in the orders that the formats need."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +50,10 @@ class Results:
         for records, rows in self.pages():
             verdicts = self.verdicts[rows]
             yield from map(Result, records, verdicts["label"].tolist(), verdicts["probability"].tolist())
+
+    def unreadable_by_sample(self) -> Counter[str | None]:
+        skipped = self.verdicts["label"] == SKIPPED
+        return Counter(record.sample for record in compress(self.listing if skipped.any() else [], skipped))
 
     def rows_by_sample(self) -> dict[str, np.ndarray]:
         """The readable images of each sample, in order of name. An empty bin has none."""

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from ndsb.calibration import Calibration, fit_statistics, fit_temperature, fit_thresholds, softmax
+from ndsb.calibration import Calibration, fit_statistics, fit_temperature, fit_thresholds, fit_usual_novelty, softmax
 from ndsb.datasets import Dataset
 from ndsb.inference import Predictor, in_batches
 from ndsb.model import Model
@@ -28,11 +28,13 @@ def calibrated(model: Model, predictor: Predictor, dataset: Dataset, parts: Part
     quotas = np.ceil(MOST_FEATURE_IMAGES * np.sqrt(counts) / np.sqrt(counts).sum()).astype(int)
     by_class = np.split(parts.training[np.argsort(dataset.labels[parts.training], kind="stable")], counts.cumsum()[:-1])
     learnt = np.concatenate([spread(images, quota) for images, quota in zip(by_class, quotas, strict=True)])
+    statistics = fit_statistics(_outputs(predictor.plain(), dataset, learnt)[1], dataset.labels[learnt], held_out)
     return dataclasses.replace(
         model,
         temperature=temperature,
         calibration=Calibration(labels, probabilities, fingerprints, thresholds, counts / counts.sum()),
-        statistics=fit_statistics(_outputs(predictor.plain(), dataset, learnt)[1], dataset.labels[learnt], held_out),
+        statistics=statistics,
+        usual_novelty=fit_usual_novelty(statistics.novelty(held_out), probabilities) if statistics else None,
     )
 
 

@@ -54,7 +54,7 @@ def overruled(asked: Recipe, recipe: Recipe, earlier: Model | None) -> list[str]
 
 
 def _settings_that_apply(recipe: Recipe, earlier: Model) -> dict[str, Any]:
-    """None, if it is another kind of network than the recipe's own."""
+    """It has none if it is another kind of network than the recipe's own."""
     return earlier.training if earlier.training.get("network") == recipe.network else {}
 
 
@@ -84,8 +84,7 @@ def _taken(earlier: Model, network: Network, whole: bool, classes: list[str]) ->
             raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
         if earlier.layers:
             # A random last layer would send noise back into what was learnt. A user's own code chooses for itself.
-            fitting |= (zeros := {param.name: np.zeros_like(param.get_value()) for param in new})
-            names |= zeros.keys()
+            return fitting | {param.name: np.zeros_like(param.get_value()) for param in new}
     else:
         filters = {name for name, value in fitting.items() if value.ndim == 4}
         names = filters | ({re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters} & set(fitting))
