@@ -296,7 +296,6 @@ def test_init_on_other_classes_copies_only_what_fits(unbroken, settings, copied,
     assert main([str(other), "--out", str(tmp_path / "run"), "--init", str(unbroken), *STANDING_STILL, *settings]) == 0
     earlier, later = load_model(unbroken).weights, load_model(tmp_path / "run").weights
     assert {name for name in earlier if name.endswith("W") and np.array_equal(earlier[name], later[name])} == copied
-    assert np.allclose(later["layer_logistic_W"], 0) == (not settings)
 
 
 def test_the_fast_recipe_learns_and_leaves_the_epoch_to_the_schedule(data, tmp_path):

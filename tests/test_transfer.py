@@ -143,6 +143,11 @@ def test_init_overrules_the_networks_settings_aloud_and_the_same_command_resumes
     assert not (tmp_path / "runs" / "002").exists()
 
 
+def test_a_new_last_layer_on_many_features_starts_by_favouring_no_class(tiny, tmp_path):
+    result = student(tiny.data, tmp_path, init="pretrained", epochs=1, learning_rate=1e-30)
+    assert result.metrics["log_loss"] == pytest.approx(np.log(3))
+
+
 def test_a_run_resumes_after_a_release_has_replaced_pretrained(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("ndsb.model.PRETRAINED", shipped := variant(tiny, tmp_path / "shipped.h5"))
     student(tiny.data, tmp_path / "whole", init="pretrained", epochs=3)

@@ -14,6 +14,10 @@ from ndsb.model import Model, load_model
 from ndsb.recipes import Recipe
 from ndsb.recipes.network import Builder, Network, get_values
 
+# Among this many, a new last layer finds useful ones from zero, and a random start would only add noise.
+# Fewer must themselves change, which takes longer behind zeros.
+MANY_FEATURES = 128
+
 
 def earlier_model(recipe: Recipe, resumed: Path | None) -> Model | None:
     """The model of `init`. A `resumed` run keeps the network that it took then: a release may replace `pretrained`."""
@@ -82,8 +86,8 @@ def _taken(earlier: Model, network: Network, whole: bool, classes: list[str]) ->
         names = set(network.variables) - {param.name for param in new}
         if unfit := names - set(fitting):
             raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
-        if earlier.layers:
-            # A random last layer would send noise back into what was learnt. A user's own code chooses for itself.
+        # A user's own code chooses for itself.
+        if earlier.layers and any(param.ndim == 2 and len(param.get_value()) >= MANY_FEATURES for param in new):
             return fitting | {param.name: np.zeros_like(param.get_value()) for param in new}
     else:
         filters = {name for name, value in fitting.items() if value.ndim == 4}
