@@ -101,7 +101,7 @@ def fit_usual_novelty(novelty: np.ndarray, probabilities: np.ndarray) -> np.ndar
     if len(novelty) < FEWEST_FOR_A_QUARTILE:
         return None
     by_class = (novelty[probabilities.argmax(axis=1) == index] for index in range(probabilities.shape[1]))
-    quartiles = [np.quantile(part if len(part) >= FEWEST_FOR_A_QUARTILE else novelty, 0.75) for part in by_class]
+    quartiles = [np.quantile(part, 0.75) if len(part) >= FEWEST_FOR_A_QUARTILE else 0 for part in by_class]
     return np.maximum(quartiles, np.quantile(novelty, 0.75), dtype=np.float32)
 
 

@@ -55,13 +55,13 @@ def write_evaluation(
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for batch, answers in ensemble.batches(datasets, scored):
-            tally.add(batch, answers.probabilities, answers.novelty)
-            verdicts.append((ensemble.labels(answers), answers.probabilities.argmax(axis=1), answers.novelty))
+            decided = tally.add(batch, answers.probabilities, answers.novelty)
+            verdicts.append((decided, answers.probabilities.argmax(axis=1), answers.novelty))
             # The members take the place of the views.
             yield batch, answers.each
 
     scores = write_validation(folder / VALIDATION, relabelled, batches())
-    n_unclassified = sum(count for (_, label), count in tally.decided.items() if label == UNCLASSIFIED)
+    decided, likeliest, novelty = map(np.concatenate, zip(*verdicts, strict=True))
     metrics = {
         "log_loss": scores["log_loss"],
         "accuracy": scores["accuracy"],
@@ -73,8 +73,8 @@ def write_evaluation(
         "n_calibrated": len(unlearnt) - len(scored),
         "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
         "n_novel": tally.n_novel,
-        "n_unclassified": n_unclassified,
-        "unsuited": is_unsuited(ensemble, *map(np.concatenate, zip(*verdicts, strict=True))),
+        "n_unclassified": int(np.sum(decided == UNCLASSIFIED)),
+        "unsuited": is_unsuited(ensemble, decided, likeliest, novelty),
         "n_dropped": int(np.sum(labels == DROPPED)),
         "unknown_classes": dict(unknown),
         "skipped": len(dataset.skipped),

@@ -5,7 +5,6 @@ import json
 import shutil
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -20,7 +19,7 @@ from ndsb.outputs.answering import SKIPPED, Answered, Answerer, answer_here
 from ndsb.outputs.counts import SampleAnswers, write_counts
 from ndsb.outputs.formats import FORMATS
 from ndsb.outputs.places import check_table_place
-from ndsb.outputs.results import Results
+from ndsb.outputs.results import Results, skipped_records
 from ndsb.outputs.resumable import Spool, spooling
 from ndsb.outputs.suitability import is_unsuited
 from ndsb.progress import image_bar, say
@@ -93,7 +92,7 @@ def _name(job: Job, listing: Listing, answerer: Answerer) -> str:
 def _collect(listing: Listing, spool: Spool, pages: Generator[Answered, None, None]) -> None:
     if spool.done:
         say(f"Resuming after {spool.done:,} of {len(listing):,} images.")
-        for record in compress(listing, spool.verdicts()["label"] == SKIPPED):
+        for record in skipped_records(listing, spool.verdicts()):
             say(f"Skipped {record.id}: {_reason(record)}")
     with image_bar(len(listing), spool.done) as bar, closing(pages):
         for answered in pages:

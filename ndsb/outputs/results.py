@@ -24,6 +24,12 @@ class Result(NamedTuple):
     probability: float  # of the likeliest class
 
 
+def skipped_records(listing: Listing, verdicts: np.ndarray) -> Iterator[Record]:
+    """A long listing takes time to unpack, so it is left alone if none was skipped."""
+    skipped = verdicts["label"] == SKIPPED
+    return compress(listing if skipped.any() else [], skipped)
+
+
 @dataclass(frozen=True)
 class Results:
     listing: Listing
@@ -52,8 +58,7 @@ class Results:
             yield from map(Result, records, verdicts["label"].tolist(), verdicts["probability"].tolist())
 
     def unreadable_by_sample(self) -> Counter[str | None]:
-        skipped = self.verdicts["label"] == SKIPPED
-        return Counter(record.sample for record in compress(self.listing if skipped.any() else [], skipped))
+        return Counter(record.sample for record in skipped_records(self.listing, self.verdicts))
 
     def rows_by_sample(self) -> dict[str, np.ndarray]:
         """The readable images of each sample, in order of name. An empty bin has none."""

@@ -57,11 +57,13 @@ class Tally:
             self.add(batch, views.mean(axis=0), model.statistics.novelty(features) if model.statistics else 0.0)
             yield batch, views
 
-    def add(self, batch: np.ndarray, probabilities: np.ndarray, novelty: np.ndarray | float) -> None:
+    def add(self, batch: np.ndarray, probabilities: np.ndarray, novelty: np.ndarray | float) -> np.ndarray:
+        """Returns each image's class after the thresholds, or UNCLASSIFIED."""
         labels, answers = self.dataset.labels[batch], probabilities.argmax(axis=1)
         of_label, of_answer = probabilities[np.arange(len(batch)), labels], probabilities.max(axis=1)
         self.likeliest.update(zip(labels.tolist(), answers.tolist(), strict=True))
-        self.decided.update(zip(labels.tolist(), decide(probabilities, self.thresholds, novelty).tolist(), strict=True))
+        decided = decide(probabilities, self.thresholds, novelty)
+        self.decided.update(zip(labels.tolist(), decided.tolist(), strict=True))
         self.n_novel += int(np.sum(is_novel(novelty)))
 
         bins = (np.nan_to_num(of_answer) * CONFIDENCE_BINS).astype(int).clip(max=CONFIDENCE_BINS - 1)
@@ -78,6 +80,7 @@ class Tally:
         self._costliest = heapq.nsmallest(
             2 * PICTURES_SHOWN, self._costliest + mistakes, key=lambda m: m.label_probability
         )
+        return decided
 
 
 class Scores(NamedTuple):
