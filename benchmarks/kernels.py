@@ -30,6 +30,7 @@ LAYERS = [
     ((64, 24, 64), (64, 3), Window((1, 1), reduced_precision=True)),
     ((64, 6, 256), (256, 3), Window((1, 1), reduced_precision=True)),
 ]
+ACTIVE_SHARES = (1.0, 0.25, 0.05)
 DEPTH, REPEATS = 128, 20_000
 
 
@@ -74,6 +75,26 @@ def rows() -> Iterator[str]:
     yield "| batch, side, channels | filters | method | forward | backward |\n|---|---|---|---|---|"
     for layer in LAYERS:
         yield _row(*layer)
+    shares = " | ".join(f"{share:.0%} active" for share in ACTIVE_SHARES)
+    yield f"\nThe backward pass of a pooled ReLU layer.\n\n| batch, side, channels | filters | {shares} |"
+    yield "|---" * (2 + len(ACTIVE_SHARES)) + "|"
+    for images, filters, window in LAYERS:
+        if window.pool > 1 and images[2] > 1:
+            yield _sparse_row(images, filters, window)
+
+
+def _sparse_row(images: tuple[int, int, int], filters: tuple[int, int], window: Window) -> str:
+    (batch, side, channels), (maps, size), relu = images, filters, (LEAKY, 0.0)
+    x, w = noise(batch, side, side, channels), noise(maps, channels, size, size)
+    sums, _ = forward(x, w, np.zeros(maps, x.dtype), window, relu)
+    dy = noise(*sums.shape)
+
+    def job(share: float) -> Job:
+        bias = -np.quantile(sums[:8], 1 - share, axis=(0, 1, 2)).astype(x.dtype)
+        return partial(backward, x, w, *forward(x, w, bias, window, relu), dy, window, relu, True)
+
+    times = alternate({str(share): job(share) for share in ACTIVE_SHARES}).values()
+    return f"| {batch}, {side}, {channels} | {maps}@{size} | {' | '.join(f'{1e3 * t:.1f} ms' for t in times)} |"
 
 
 def _row(images: tuple[int, int, int], filters: tuple[int, int], window: Window) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ndsb.estimator import PlanktonClassifier, load
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 __all__ = ["PlanktonClassifier", "load"]
 
 

@@ -5,10 +5,10 @@ import oracles
 import pytest
 from oracles import assert_close
 
-from ndsb.kernels import convolution, machine, memory, plan, pooling
+from ndsb.kernels import convolution, convolution_gradient, machine, memory, plan, pooling
 from ndsb.kernels.activations import LEAKY, SIGMOID, TANH
 from ndsb.kernels.convolution_gradient import backward
-from ndsb.kernels.matmul import matmul
+from ndsb.kernels.matmul import _is_worth_skipping_zeros, matmul
 
 FUSED = {
     "none": (LEAKY, 1.0),
@@ -60,8 +60,12 @@ def random_case(rng, taps, dtype, stride=1, pools=(1, 2)):
 
 @pytest.fixture
 def force_tile(monkeypatch):
+    def force(tile, sparse=False):
+        monkeypatch.setattr(plan, "choose_tile", lambda *_: tile)
+        monkeypatch.setattr(convolution_gradient, "prefers_sparse", lambda *_: sparse)
+
     plan.make_plan.cache_clear()
-    yield lambda tile: monkeypatch.setattr(plan, "choose_tile", lambda *_: tile)
+    yield force
     plan.make_plan.cache_clear()
 
 
@@ -90,6 +94,46 @@ def test_strided_winograd_convolution_matches_numpy(tile, taps, stride, force_ti
     for seed in range(6):
         case = random_case(np.random.default_rng(seed), np.array(taps), np.float32, stride, (1, 2)[: 2 - tile % 2])
         check_convolution(*case, activation="tanh")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_sparse_gradients_match_numpy_on_random_shapes(seed, dtype, force_tile, monkeypatch):
+    rng = np.random.default_rng(seed)
+    force_tile(1, sparse=True)
+    monkeypatch.setattr(plan, "SPARSE_SLAB_BYTES", [1, 5000, 10**6][seed % 3])
+    x, w, b, window = random_case(rng, rng.integers(1, 7, 2), dtype, stride=int(rng.choice([1, 1, 2, 3])), pools=(2,))
+    check_convolution(x, w, b - 1, window, activation=list(FUSED)[seed % 5])
+
+
+@pytest.mark.parametrize("slab_bytes", [1, 5000, 10**6])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_sparse_gradients_of_unpadded_images_with_rows_that_no_window_reads(
+    slab_bytes, stride, force_tile, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    force_tile(1, sparse=True)
+    monkeypatch.setattr(plan, "SPARSE_SLAB_BYTES", slab_bytes)
+    x, w = rng.standard_normal((5, 32, 17, 14)), rng.standard_normal((19, 32, 3, 4)) / 20
+    check_convolution(x, w, np.linspace(-9, 1, 19), plan.Window(stride=stride, pool=2), "relu")
+
+
+@pytest.mark.parametrize(
+    ("activation", "bias", "sparse"), [("relu", -2.5, True), ("relu", 0, False), ("leaky", -2.5, False)]
+)
+def test_the_sparse_method_is_chosen_when_few_units_are_active(activation, bias, sparse):
+    rng, window = np.random.default_rng(0), plan.Window(pool=2)
+    x, w, b = rng.standard_normal((3, 16, 58, 58)), rng.standard_normal((32, 16, 5, 5)) / 20, np.full(32, float(bias))
+    _, winners = convolution.forward(inward(x), w, b, window, FUSED[activation])
+    layout, _ = plan.make_plan(inward(x).shape, w.shape, window, x.dtype, 1)
+    assert convolution_gradient.prefers_sparse(layout, winners, FUSED[activation], input_gradient=True) == sparse
+    check_convolution(x, w, b, window, activation)
+
+
+@pytest.mark.parametrize("sides", [(380, 2), (2, 380), (380, 380)])
+def test_the_sparse_methods_memory_follows_the_size_of_an_image(sides):
+    window, pixels = plan.Window((1, 1), pool=2), sides[0] * sides[1]
+    layout, tables = plan.make_plan((1, *sides, 16), (512, 16, 3, 3), window, np.dtype("float32"), 1, sparse=True)
+    assert max(layout.block * layout.strip_rows, len(tables) / 4, layout.scratch / 100) <= pixels
 
 
 needs_pairs = pytest.mark.skipif(not machine.MULTIPLIES_PAIRS, reason="this CPU has no product of 16-bit pairs")
@@ -174,6 +218,18 @@ def test_matmul_matches_numpy_in_every_memory_order(seed, dtype):
     a = orders[seed % 3](rng.standard_normal((rows, depth)).astype(dtype))
     b = orders[seed // 3 % 3](rng.standard_normal((depth, columns)).astype(dtype))
     assert_close(matmul(a, b), a.astype(float) @ b, tolerance(dtype))
+
+
+@pytest.mark.parametrize("order", [np.asarray, np.asfortranarray, lambda matrix: matrix[::-1]])
+@pytest.mark.parametrize(("rows", "depth"), [(33, 2500), (2500, 33)])
+def test_matmul_passes_over_zeros_only_when_most_are(rows, depth, order, dtype):
+    rng = np.random.default_rng(0)
+    full, b = rng.standard_normal((rows, depth)).astype(dtype), rng.standard_normal((depth, 301)).astype(dtype)
+    a = order(full * (full > 2))
+    assert _is_worth_skipping_zeros(a, b) and not _is_worth_skipping_zeros(full, b)
+    assert_close(matmul(a, b), a.astype(float) @ b, tolerance(dtype))
+    a[3, 4] = np.nan
+    assert np.isnan(matmul(a, b)).sum(axis=1).tolist() == [301 * (row == 3) for row in range(rows)]
 
 
 def test_memory_is_used_again_only_when_no_view_of_it_is_left():

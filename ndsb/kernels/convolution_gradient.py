@@ -1,22 +1,23 @@
 """The gradients of a convolution's images, filters and bias, in one pass. `plan.py` names the parts."""
 
+from functools import partial
+
 import numpy as np
 
-from ndsb.kernels import memory
+from ndsb.kernels import memory, sparse_gradient
 from ndsb.kernels.compiling import helper, share, thread_count, threaded
 from ndsb.kernels.filters import Packing, pack_filters, packing, unpack_sum
 from ndsb.kernels.machine import CACHE_LINE
 from ndsb.kernels.pairs import pair_rows
 from ndsb.kernels.panels import clear, multiply
 from ndsb.kernels.plan import Plan, Window, make_plan
-from ndsb.kernels.prefetching import Span, fetch, input_span, output_span
+from ndsb.kernels.prefetching import Span, fetch, gradient_spans
 from ndsb.kernels.strips import (
     add_slab,
     direct_piece,
     direct_pieces,
     fill_slab,
     output_of,
-    reads_output,
     times_filters,
     to_points,
     transform_slab,
@@ -40,39 +41,37 @@ def backward(
     if len(x) == 0:
         return np.zeros_like(x), np.zeros_like(w), np.zeros(len(w), w.dtype)
     threads = min(thread_count(), len(x))
-    plan, tables = make_plan(x.shape, w.shape, window, x.dtype, threads, backward=True, input_gradient=input_gradient)
-    layout, transposed = packing(plan, x.dtype, back=True), packing(plan, x.dtype, transposed=True)
-    filters = pack_filters(w, transposed) if input_gradient else np.empty((0, 0), x.dtype)
+    planned = partial(
+        make_plan, x.shape, w.shape, window, x.dtype, threads, backward=True, input_gradient=input_gradient
+    )
+    plan, tables = planned()
     dx = memory.empty(x.shape if input_gradient else (0,) * 4, x.dtype)
     # Threads keep their sums a cache line apart, or they would keep taking it from each other.
-    dw = memory.empty((threads, layout.size), x.dtype)
     db = np.zeros((threads, plan.maps + CACHE_LINE), x.dtype)
-    scratch = memory.empty((threads, plan.scratch), x.dtype)
-    _backward(
-        threads,
-        plan,
-        tables,
-        scratch,
-        layout,
-        transposed,
-        filters,
-        x,
-        y,
-        winners,
-        dy,
-        dx,
-        dw,
-        db,
-        *activation,
-    )
-    return dx, unpack_sum(dw, layout, w.shape), db[:, : plan.maps].sum(axis=0)
+    arrays = x, y, winners, dy, dx, db
+    if prefers_sparse(plan, winners, activation, input_gradient):
+        dw = sparse_gradient.gradients(threads, planned(sparse=True)[0], w, arrays, activation)
+    else:
+        layout, transposed = packing(plan, x.dtype, back=True), packing(plan, x.dtype, transposed=True)
+        filters = pack_filters(w, transposed) if input_gradient else np.empty((0, 0), x.dtype)
+        parts, scratch = (memory.empty((threads, size), x.dtype) for size in (layout.size, plan.scratch))
+        _backward(threads, plan, tables, scratch, layout, transposed, filters, parts, *arrays, *activation)
+        dw = unpack_sum(parts, layout, w.shape)
+    return dx, dw, db[:, : plan.maps].sum(axis=0)
+
+
+def prefers_sparse(plan: Plan, winners: np.ndarray, activation: tuple[int, float], input_gradient: bool) -> bool:
+    """Only a layer that is large enough for Winograd's method repays the look at its winners."""
+    if not plan.winograd or plan.pool == 1:
+        return False
+    return sparse_gradient.cost(plan, winners, activation, input_gradient) < plan.cost * (1 + input_gradient)
 
 
 @threaded
 def _backward(
     part: int, parts: int, p: Plan, tables: np.ndarray, scratch: np.ndarray, f: Packing, t: Packing,
-    transposed: np.ndarray, x: np.ndarray, y: np.ndarray, winners: np.ndarray, dy: np.ndarray,
-    dx: np.ndarray, dw: np.ndarray, db: np.ndarray, code: int, slope: float,
+    transposed: np.ndarray, dw: np.ndarray, x: np.ndarray, y: np.ndarray, winners: np.ndarray, dy: np.ndarray,
+    dx: np.ndarray, db: np.ndarray, code: int, slope: float,
 ) -> None:  # fmt: skip
     slabs = pointer(scratch) + part * p.scratch
     table = pointer(tables)
@@ -84,7 +83,7 @@ def _backward(
     images = share(p.images, part, parts)
     start, stop = images[0] * p.strips, images[1] * p.strips
     for first in range(start, stop, p.block):
-        last, after = min(first + p.block, stop), min(first + 2 * p.block, stop)
+        last = min(first + p.block, stop)
         for strip in range(first, last):
             at, rows = output_of(p, strip)
             for panel in range(p.map_panels):
@@ -97,13 +96,8 @@ def _backward(
                 add_first(pointer(db) + (part * db.shape[1] + done), total, count)
                 if p.winograd:
                     transform_sums(p, sums, matrix, slabs + p.halfway_at, False)
-        spans = (
-            input_span(p, pointer(x), last, after, True),
-            input_span(p, pointer(dx), first, last, wanted),
-            output_span(p, pointer(dy), last, after, True),
-            output_span(p, pointer(y), last, after, reads_output(p, code, slope)),
-            output_span(p, pointer(winners), last, after, p.pool > 1),
-        )
+        outputs = pointer(y), pointer(winners), pointer(dy)
+        spans = gradient_spans(p, pointer(x), pointer(dx), outputs, first, last, stop, wanted, code, slope)
         arrays, block = (pointer(x), pointer(dx), d_filters, pointer(transposed)), (first, last)
         if p.winograd:
             _winograd_gradients(p, table, slabs, f, t, arrays, block, spans, first > start, wanted)

@@ -56,7 +56,7 @@ def packing(plan: Plan, dtype: np.dtype, transposed: bool = False, back: bool = 
         panel = (round_up(points * rows, TILE_ROWS) + 1) * lanes
         size = ceil_div(columns, lanes) * panel
     outputs, stride = (plan.tile, plan.stride) if plan.winograd else (1, 1)
-    down, across = (winograd.transform("filter", outputs, count, stride, back, dtype) for count in taps)
+    down, across = (winograd.transform("filter", outputs, count, stride, back, dtype).address for count in taps)
     shape = (*taps, plan.points_down, plan.points_across)
     return Packing(rows, row_step, columns, column_step, *shape, point, panel, size, paired, stage_point, down, across)
 

@@ -7,11 +7,18 @@ import numpy as np
 from ndsb.kernels import memory
 from ndsb.kernels.compiling import share, thread_count, threaded
 from ndsb.kernels.machine import TILE_VECTORS, lanes_of
-from ndsb.kernels.panels import multiply, offsets, pack, unpack
-from ndsb.kernels.vectors import lanes_at, pointer
+from ndsb.kernels.panels import clear, multiply, offsets, pack, unpack
+from ndsb.kernels.sampling import some_rows
+from ndsb.kernels.vectors import add_first, lanes_at, load_first, pointer
 
 # A slice of the right operand this deep stays in the first-level cache, and sums this high in the second.
 DEPTH, HEIGHT = 192, 512
+# A trained ReLU leaves mostly zeros. Passing over them pays in a large, wide product.
+FEWEST_FOR_SKIPPING = 20_000_000  # multiplications
+NARROWEST_FOR_SKIPPING = 256  # columns
+DENSEST_FOR_SKIPPING = 0.12  # the share of the left operand that is not zero
+# So many elements of the right operand then stay in the second-level cache.
+SKIPPING_SLICE = 1 << 17
 
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -19,12 +26,39 @@ def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     c = memory.empty((len(a), b.shape[1]), a.dtype)
     if a.size == 0 or b.size == 0:
         c[...] = 0
+    elif b.flags.c_contiguous and _is_worth_skipping_zeros(a, b):
+        flat, steps = _flat(a)
+        _skipping_zeros(thread_count(), c, flat, steps, memory.contiguous(b))
     elif b.flags.f_contiguous and b.size > a.size + c.size:
         # Packing a transposed operand goes an element at a time, but the left one is not packed at all.
         _multiply_into(c.T, b.T, a.T)
     else:
         _multiply_into(c, a, b)
     return c
+
+
+def _is_worth_skipping_zeros(a: np.ndarray, b: np.ndarray) -> bool:
+    if len(a) * b.size < FEWEST_FOR_SKIPPING or b.shape[1] < NARROWEST_FOR_SKIPPING:
+        return False
+    return bool(np.mean(some_rows(a if a.shape[0] > a.shape[1] else a.T) != 0) < DENSEST_FOR_SKIPPING)
+
+
+@threaded
+def _skipping_zeros(
+    part: int, parts: int, c: np.ndarray, a: np.ndarray, a_steps: tuple[int, int], b: np.ndarray
+) -> None:
+    (depth, width), (first, last) = b.shape, share(len(c), part, parts)
+    steps = max(1, SKIPPING_SLICE // width)
+    for done in range(0, depth, steps):
+        for row in range(first, last):
+            target, factors = pointer(c) + row * width, pointer(a) + row * a_steps[0]
+            if done == 0:
+                clear(target, width)
+            for step in range(done, min(done + steps, depth)):
+                factor, source = factors[step * a_steps[1]], pointer(b) + step * width
+                if factor != 0:
+                    for at in range(0, width, lanes_at(target)):
+                        add_first(target + at, load_first(source + at, width - at) * factor, width - at)
 
 
 def _multiply_into(c: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:

@@ -1,9 +1,10 @@
 """How one convolution is cut up: the method, the size of its tiles and blocks, and its scratch memory.
 
-The output is cut into square *tiles*. A row of tiles is a *strip*, and the rows of input that it reads,
+The output is cut into *tiles*. A row of tiles is a *strip*, and the rows of input that it reads,
 with their padding, are its *slab*. The strips that share one matrix multiplication are a *block*.
 The direct method multiplies the patches themselves, and its tile is the pooling window.
-Winograd's multiplies once for each *point* of a transformed tile.
+Winograd's multiplies once for each *point* of a transformed tile. The sparse method, which only
+finds gradients, has no matrices, and makes its tiles as tall as the cache allows.
 """
 
 import functools
@@ -23,8 +24,11 @@ FEWEST_FOR_WINOGRAD = 100_000_000
 # A block should fit the second-level cache, yet have enough rows to pay for reading the filters.
 BLOCK_BYTES = 400 << 10
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 24, 256
+# The sparse method crosses a slab once for each map, so it should be about as large as the first-level cache.
+SPARSE_SLAB_BYTES = 48 << 10
 # With fewer channels or maps, rounding to pairs costs more than it saves.
 FEWEST_PAIRED_CHANNELS = 48
+PAIRED_COST = 0.75  # of the same layer in float32
 
 
 class Window(NamedTuple):
@@ -37,6 +41,10 @@ class Window(NamedTuple):
 
     def output_side(self, side: int, taps: int, axis: int) -> int:
         return ((side + 2 * self.padding[axis] - taps) // self.stride + 1) // self.pool
+
+    def summed_sides(self, x_shape: tuple[int, ...], w_shape: tuple[int, ...]) -> list[int]:
+        """The height and width of the sums that pooling reads."""
+        return [self.output_side(x_shape[1 + axis], w_shape[2 + axis], axis) * self.pool for axis in (0, 1)]
 
 
 class Plan(NamedTuple):
@@ -58,6 +66,7 @@ class Plan(NamedTuple):
 
     winograd: int
     paired: int  # whether it multiplies in 16 bits, as `pairs.py` describes
+    cost: int  # roughly, the cycles of a forward pass
     tile: int
     points_down: int
     points_across: int
@@ -69,6 +78,7 @@ class Plan(NamedTuple):
     channel_panels: int
     map_panels: int
     slab_height: int
+    read_width: int  # the pixels of a slab's row that the tiles read
     slab_pixel: int
     slab_row: int
     slab: int
@@ -101,29 +111,30 @@ class Plan(NamedTuple):
 
 
 def choose_tile(x_shape: tuple[int, ...], w_shape: tuple[int, ...], window: Window, lanes: int, reused: bool) -> int:
-    """The side of the cheapest Winograd tile, or 1 for the direct method. Costs are rough cycle counts."""
-    maps, channels, *taps = w_shape
-    sides = [window.output_side(x_shape[1 + axis], taps[axis], axis) * window.pool for axis in (0, 1)]
-    panels, patch = ceil_div(maps, lanes), channels * taps[0] * taps[1]
-    pixels = x_shape[0] * sides[0] * sides[1]
-    if pixels * patch * maps < FEWEST_FOR_WINOGRAD and not reused:
+    """The side of the cheapest Winograd tile, or 1 for the direct method."""
+    multiplications = x_shape[0] * math.prod(window.summed_sides(x_shape, w_shape)) * math.prod(w_shape)
+    if multiplications < FEWEST_FOR_WINOGRAD and not reused:
         return 1
-    filter_vector = 6 if reused else 16
-
-    def cost(tile: int) -> float:
-        if tile == 1:
-            return panels * (pixels * (patch / 2 + 4) + filter_vector * patch)
-        points = math.prod(winograd.count_points(tile, size, window.stride) for size in taps)
-        tiles = round_up(x_shape[0] * ceil_div(sides[0], tile) * ceil_div(sides[1], tile), ROW_STEP)
-        transforms = 6 * (panels + ceil_div(channels, lanes))
-        return points * (tiles * (channels * panels / 2 + transforms) + filter_vector * channels * panels)
-
     fitting = (
         tile
         for tile in range(2, 7)
-        if tile % window.pool == 0 and all(winograd.suits(tile, size, window.stride) for size in taps)
+        if tile % window.pool == 0 and all(winograd.suits(tile, size, window.stride) for size in w_shape[2:])
     )
-    return min((1, *fitting), key=cost)
+    return min((1, *fitting), key=functools.partial(_cost, x_shape, w_shape, window, lanes, reused))
+
+
+def _cost(
+    x_shape: tuple[int, ...], w_shape: tuple[int, ...], window: Window, lanes: int, reused: bool, tile: int
+) -> float:
+    """A rough count of the cycles of a forward pass."""
+    (maps, channels, *taps), sides = w_shape, window.summed_sides(x_shape, w_shape)
+    panels, patch, filter_vector = ceil_div(maps, lanes), channels * taps[0] * taps[1], 6 if reused else 16
+    if tile == 1:
+        return panels * (x_shape[0] * sides[0] * sides[1] * (patch / 2 + 4) + filter_vector * patch)
+    points = math.prod(winograd.count_points(tile, size, window.stride) for size in taps)
+    tiles = round_up(x_shape[0] * ceil_div(sides[0], tile) * ceil_div(sides[1], tile), ROW_STEP)
+    transforms = 6 * (panels + ceil_div(channels, lanes))
+    return points * (tiles * (channels * panels / 2 + transforms) + filter_vector * channels * panels)
 
 
 @functools.lru_cache(maxsize=512)
@@ -137,26 +148,32 @@ def make_plan(
     reused: bool = False,
     backward: bool = False,
     input_gradient: bool = False,
+    sparse: bool = False,
 ) -> tuple[Plan, np.ndarray]:
     """The plan, and its tables of offsets in one array. Filters are `reused` if they are packed only once."""
     (images, height, width, channels), (maps, _, *taps) = x_shape, w_shape
     lanes, stride = lanes_of(dtype), window.stride
-    out_height, out_width = (window.output_side(x_shape[1 + axis], taps[axis], axis) for axis in (0, 1))
+    sums_down, sums_across = window.summed_sides(x_shape, w_shape)
     channel_panels, map_panels = ceil_div(channels, lanes), ceil_div(maps, lanes)
 
-    outputs = choose_tile(x_shape, w_shape, window, lanes, reused)
+    outputs = 1 if sparse else choose_tile(x_shape, w_shape, window, lanes, reused)
     fast = outputs > 1
     may_pair = window.reduced_precision and MULTIPLIES_PAIRS and dtype == np.float32
     paired = may_pair and fast and min(channels, maps) >= FEWEST_PAIRED_CHANNELS
-    tile = outputs if fast else window.pool
+    slab_pixel = channel_panels * lanes if fast or sparse or input_gradient else channels
+    tile = tile_across = outputs if fast else window.pool
+    if sparse:
+        bands = ceil_div(sums_down * stride * width * slab_pixel * dtype.itemsize, SPARSE_SLAB_BYTES)
+        tile = round_up(ceil_div(sums_down, bands), window.pool)
     points_down, points_across = (winograd.count_points(outputs, size, stride) for size in taps)
     points = points_down * points_across if fast else 1
-    strips, tiles = ceil_div(out_height * window.pool, tile), ceil_div(out_width * window.pool, tile)
-    strip_rows = tiles if fast else tiles * tile * tile
+    strips, tiles = ceil_div(sums_down, tile), ceil_div(sums_across, tile_across)
+    line = tiles * tile_across
+    strip_rows = tiles if fast else tile * line
 
-    slab_height = (tile - 1) * stride + taps[0]
-    slab_width = max((tiles * tile - 1) * stride + taps[1], window.padding[1] + width)
-    slab_pixel = channel_panels * lanes if fast or input_gradient else channels
+    slab_height = winograd.count_points(tile, taps[0], stride)
+    read_width = winograd.count_points(line, taps[1], stride)
+    slab_width = max(read_width, window.padding[1] + width)
     slab_row = slab_width * slab_pixel
     slab = round_up(slab_height * slab_row, lanes)
 
@@ -170,7 +187,7 @@ def make_plan(
     input_point, output_point = (_odd_vectors(count * panel, lanes) for count in (channel_panels, map_panels))
 
     tables = {
-        "pixels": offsets((slabs, slab), (tile, stride * slab_row), (tiles * tile, stride * slab_pixel)),
+        "pixels": offsets((slabs, slab), (tile, stride * slab_row), (line, stride * slab_pixel)),
         "taps": offsets((taps[0], slab_row), (taps[1], slab_pixel), (channels, 1)),
         "rows": offsets((block * strip_rows + 1, lanes)),  # Even a single paired row is followed by its scale.
         "columns": offsets((max(channel_panels, map_panels), panel), (lanes, 1)),
@@ -178,28 +195,30 @@ def make_plan(
     sizes = {
         "slabs": slabs * slab,
         "slab_gradients": slabs * slab * input_gradient,
-        "inputs": points * input_point,
-        "outputs": points * output_point,
-        "strip": tile * tiles * tile * lanes,
+        "inputs": points * input_point * (not sparse),
+        "outputs": points * output_point * (not sparse),
+        "strip": tile * line * lanes,
         "halfway": points_down * slab_width * lanes,
         "left_pairs": max(input_point, output_point) * paired,
         "right_pairs": output_point * paired,
     }
 
     def transforms(name: str, role: str, back: bool, needed: bool, overlap: int = 0) -> dict[str, int]:
-        return {
-            name.format(way): winograd.transform(role, outputs, size, stride, back, dtype, shared) if needed else 0
-            for way, size, shared in (("down", taps[0], 0), ("across", taps[1], overlap))
-        }
+        def address(size: int, shared: int) -> int:
+            return winograd.transform(role, outputs, size, stride, back, dtype, shared).address if needed else 0
+
+        return {name.format("down"): address(taps[0], 0), name.format("across"): address(taps[1], overlap)}
 
     plan = Plan(
         images=images, height=height, width=width, channels=channels, maps=maps,
-        out_height=out_height, out_width=out_width, filter_height=taps[0], filter_width=taps[1],
+        out_height=sums_down // window.pool, out_width=sums_across // window.pool,
+        filter_height=taps[0], filter_width=taps[1],
         pad_top=window.padding[0], pad_left=window.padding[1], stride=stride, pool=window.pool,
         winograd=int(fast), paired=int(paired), tile=tile, points_down=points_down, points_across=points_across,
         tiles=tiles, strips=strips, strip_rows=strip_rows, block=block,
+        cost=round(_cost(x_shape, w_shape, window, lanes, reused, outputs) * (PAIRED_COST if paired else 1)),
         channel_panels=channel_panels, map_panels=map_panels,
-        slab_height=slab_height, slab_pixel=slab_pixel, slab_row=slab_row, slab=slab,
+        slab_height=slab_height, read_width=read_width, slab_pixel=slab_pixel, slab_row=slab_row, slab=slab,
         panel=panel, input_point=input_point, output_point=output_point,
         **_starts({name: len(table) for name, table in tables.items()}),
         **_starts({name: round_up(size, lanes) for name, size in sizes.items()}),

@@ -3,7 +3,7 @@
 from ndsb.kernels.compiling import helper, inlined
 from ndsb.kernels.machine import CACHE_LINE
 from ndsb.kernels.plan import Plan
-from ndsb.kernels.strips import input_of, output_of
+from ndsb.kernels.strips import input_of, output_of, reads_output
 from ndsb.kernels.vectors import Pointer, address_of, prefetch
 
 # An address, and a number of bytes from there.
@@ -26,6 +26,22 @@ def input_span(p: Plan, array: Pointer, first: int, last: int, wanted: bool) -> 
 @helper
 def output_span(p: Plan, array: Pointer, first: int, last: int, wanted: bool) -> Span:
     return _span(array, output_of(p, first)[0], output_of(p, last)[0], wanted)
+
+
+@inlined
+def gradient_spans(
+    p: Plan, x: Pointer, dx: Pointer, outputs: tuple[Pointer, ...], first: int, last: int, stop: int,
+    input_gradient: bool, code: int, slope: float,
+) -> tuple[Span, ...]:  # fmt: skip
+    """What this block of a backward pass will write, and the next will read."""
+    (y, winners, dy), after = outputs, min(last + p.block, stop)
+    return (
+        input_span(p, x, last, after, True),
+        input_span(p, dx, first, last, input_gradient),
+        output_span(p, dy, last, after, True),
+        output_span(p, y, last, after, reads_output(p, code, slope)),
+        output_span(p, winners, last, after, p.pool > 1),
+    )
 
 
 @inlined

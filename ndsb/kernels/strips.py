@@ -134,7 +134,7 @@ def to_points(p: Plan, slab: Pointer, x: Pointer, first: int, last: int) -> None
 @helper
 def transform_slab(p: Plan, slab: Pointer, points: Pointer, halfway: Pointer, back: bool) -> None:
     """Take a slab to the points, or with `back` the points' gradient to the slab's."""
-    lanes, width = lanes_at(slab), (p.tiles * p.tile - 1) * p.stride + p.filter_width
+    lanes, width = lanes_at(slab), p.read_width
     line = width * lanes
     pixel_steps, down_steps = (p.slab_row, p.slab_pixel, 0), (line, lanes, 0)
     across_steps = (lanes, p.tile * p.stride * lanes, line)
@@ -210,8 +210,23 @@ def finish(
 
 @inlined
 def reads_output(p: Plan, code: int, slope: float) -> bool:
-    """Whether `unfinish` needs y. The winners, a quarter of its size, are enough for a leaky ReLU."""
+    """Whether `window_gradient` needs y. The winners, a quarter of its size, are enough for a leaky ReLU."""
     return code != LEAKY or (slope != 1.0 and p.pool == 1)
+
+
+@inlined
+def window_gradient(
+    p: Plan, y: Pointer, winners: Pointer, gradient: Pointer, count: int, code: int, slope: float
+) -> tuple[Lanes, Lanes]:
+    """The gradient of one window's winning sums, and their places in it."""
+    value, winner = load_first(gradient, count), zero_like(gradient)
+    if reads_output(p, code, slope):
+        value = pull_back(value, load_first(y, count), code, slope)
+    if p.pool == 2:
+        winner = load_bytes(winners, value, count)
+        if code == LEAKY:
+            value = where(winner > 3.5, value * slope, value)
+    return value, where(winner > 3.5, winner - NOT_POSITIVE, winner)
 
 
 @helper
@@ -230,14 +245,8 @@ def unfinish(
     for row in range(rows):
         for column in range(p.out_width):
             window, at = sums + (row * line + column * lanes) * p.pool, (row * p.out_width + column) * p.maps
-            value = load_first(gradient + at, count)
-            if reads_output(p, code, slope):
-                value = pull_back(value, load_first(y + at, count), code, slope)
+            value, winner = window_gradient(p, y + at, winners + at, gradient + at, count, code, slope)
             if p.pool == 2:
-                winner = load_bytes(winners + at, value, count)
-                if code == LEAKY:
-                    value = where(winner > 3.5, value * slope, value)
-                winner = where(winner > 3.5, winner - NOT_POSITIVE, winner)
                 top, bottom = where(winner > 1.5, 0.0, value), where(winner > 1.5, value, 0.0)
                 store(window, where(winner > 0.5, 0.0, top))
                 store(window + lanes, where(winner > 0.5, top, 0.0))

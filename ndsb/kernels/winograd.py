@@ -16,12 +16,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from ndsb.kernels.compiling import callback, variant
-from ndsb.kernels.vectors import INDEX, Pointer, emit_fma, emit_load, emit_store, primitive
+from ndsb.kernels.vectors import INDEX, Pointer, emit_call, emit_fma, emit_load, emit_store, primitive
 
 # The positive interpolation points for each count of points: those on a grid of eighths that amplify
 # rounding errors least. Their negatives, infinity and, for an even count, zero complete them.
@@ -55,9 +54,9 @@ def matrices(outputs: int, taps: int, stride: int) -> dict[str, np.ndarray]:
 
     `G` flips the filter, as a true convolution does. With one output, the points are the taps themselves.
     """
-    if outputs == 1:
-        return {"filter": np.eye(taps)[::-1]}
     all_pixels, flipped_taps = np.eye(count_points(outputs, taps, stride)), np.eye(taps)[::-1]
+    if outputs == 1:
+        return {"filter": flipped_taps}
     to_input, to_filter, to_output = [], [], []
     for phase in range(stride):
         pixels, weights = all_pixels[phase::stride], flipped_taps[phase::stride]
@@ -149,16 +148,12 @@ def _sweep(
             )
 
 
-def transform(role: str, outputs: int, taps: int, stride: int, back: bool, dtype: np.dtype, overlap: int = 0) -> int:
-    """The address of one of `matrices`, or with `back` its transpose, compiled for `sweep` to call.
+@functools.cache
+def transform(role: str, outputs: int, taps: int, stride: int, back: bool, dtype: np.dtype, overlap: int = 0) -> Any:
+    """One of `matrices`, or with `back` its transpose, compiled for `sweep` to call by its `.address`.
 
     The first `overlap` results are added to what is there, which an earlier tile has written.
     """
-    return _compiled(role, outputs, taps, stride, back, dtype, overlap).address
-
-
-@functools.cache
-def _compiled(role: str, outputs: int, taps: int, stride: int, back: bool, dtype: np.dtype, overlap: int) -> Any:
     matrix = matrices(outputs, taps, stride)[role]
     matrix = matrix.T if back else matrix
 
@@ -188,6 +183,4 @@ def sweep(
     The steps are three distances: between the elements of one vector product, and along each loop.
     """
     spread: Callable = functools.partial(cgutils.unpack_tuple, builder)
-    operands = [values, *spread(value_steps), points, *spread(point_steps), *spread(counts)]
-    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-    builder.call(builder.inttoptr(address, kind.as_pointer()), operands)
+    emit_call(builder, address, [values, *spread(value_steps), points, *spread(point_steps), *spread(counts)])
