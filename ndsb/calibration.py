@@ -100,7 +100,8 @@ def fit_usual_novelty(novelty: np.ndarray, probabilities: np.ndarray) -> np.ndar
     """The upper quartile of held-out images' novelty, for each likeliest class, and at least that of them all."""
     if len(novelty) < FEWEST_FOR_A_QUARTILE:
         return None
-    by_class = (novelty[probabilities.argmax(axis=1) == index] for index in range(probabilities.shape[1]))
+    likeliest = probabilities.argmax(axis=1)
+    by_class = (novelty[likeliest == index] for index in range(probabilities.shape[1]))
     quartiles = [np.quantile(part, 0.75) if len(part) >= FEWEST_FOR_A_QUARTILE else 0 for part in by_class]
     return np.maximum(quartiles, np.quantile(novelty, 0.75), dtype=np.float32)
 
