@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ndsb.calibration import UNCLASSIFIED, decide
+from ndsb.inference.abundance import Corrector
 from ndsb.model import load_model
-from ndsb.outputs.abundance import Corrector
-from ndsb.tables import as_text
+from ndsb.model.calibration import UNCLASSIFIED, decide
+from ndsb.support.tables import as_text
 
 SAMPLES_OF_SIZE = {30: 200, 300: 200, 3_000: 60, 30_000: 20}
 # Each class's share is multiplied by a log-normal factor of this spread.

@@ -20,9 +20,9 @@ from timing import Row
 
 from ndsb.datasets import generate, list_images
 from ndsb.datasets.listing import unpack
-from ndsb.ensemble import Ensemble, load_ensemble
-from ndsb.outputs.answering import VERDICT, Answered, Answerer
-from ndsb.outputs.predictions import Job, write_predictions
+from ndsb.inference.ensemble import Ensemble, load_ensemble
+from ndsb.prediction.classifying import VERDICT, Answered, Answerer
+from ndsb.prediction.job import Job, write_predictions
 from ndsb.recipes import make_recipe
 
 SMALL, LARGE = 2_000, 20_000

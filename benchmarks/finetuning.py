@@ -18,12 +18,12 @@ from torch.nn import functional
 
 from ndsb.datasets import Dataset, Preprocessing, load_dataset
 from ndsb.datasets.colours import have_colour
-from ndsb.inference import in_batches, network_inputs
+from ndsb.inference.predictor import in_batches, network_inputs
+from ndsb.inference.views import view_transforms
 from ndsb.metrics import log_loss
 from ndsb.recipes.resnet18 import ROLES
 from ndsb.training.folder import stored_recipe
 from ndsb.training.schedules import learning_rate
-from ndsb.views import view_transforms
 
 # The peer takes our images, augmentation and schedule, as they are in this recipe.
 RECIPE = resnet18()

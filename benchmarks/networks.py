@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ndsb.networks.wiring import Layers
 from ndsb.recipes import Recipe, make_recipe
-from ndsb.recipes.wiring import Layers
 
 N_CLASSES = 121
 

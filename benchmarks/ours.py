@@ -6,10 +6,10 @@ import pytensor.tensor as pt
 from networks import N_CLASSES
 from timing import Job
 
-from ndsb.inference import Predictor
+from ndsb.inference.predictor import Predictor
 from ndsb.layers import HiddenLayer, LeNetConvPoolLayer, LogisticLayer, cyclic_slice, sigmoid
+from ndsb.networks.building import Network
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Network
 from ndsb.training.step import compile_train
 from ndsb.updates import momentum
 

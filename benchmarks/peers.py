@@ -15,8 +15,8 @@ from timing import Job
 from torch import nn
 from torch.nn import functional
 
+from ndsb.networks.wiring import connect
 from ndsb.recipes import Recipe
-from ndsb.recipes.wiring import connect
 
 ACTIVATIONS = {"none": lambda x: x, "relu": torch.relu, "tanh": torch.tanh, "sigmoid": torch.sigmoid}
 

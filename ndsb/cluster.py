@@ -14,15 +14,16 @@ from typing import Any
 
 import numba
 
-from ndsb import __version__, extras
+from ndsb import __version__
 from ndsb.datasets import UnreadableImage
 from ndsb.datasets.listing import unpack
-from ndsb.ensemble import Ensemble, Member
 from ndsb.errors import UserError
+from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.model import Model
-from ndsb.outputs.answering import Answered, Answerer, in_order, kernels_are_reentrant
-from ndsb.progress import say
-from ndsb.recipes.network import read_python
+from ndsb.networks.building import read_python
+from ndsb.prediction.classifying import Answered, Answerer, in_order, kernels_are_reentrant
+from ndsb.support import extras
+from ndsb.support.progress import say
 
 distributed = extras.require("distributed", extra="cluster")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ndsb import cli
-from ndsb.model_options import add_model_options
+from ndsb.support.model_options import add_model_options
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -46,10 +46,10 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    from ndsb.ensemble import load_ensemble
-    from ndsb.outputs.evaluation import write_evaluation
-    from ndsb.outputs.places import check_scores_place
-    from ndsb.outputs.suitability import unsuited_warning
+    from ndsb.evaluation.job import write_evaluation
+    from ndsb.inference.ensemble import load_ensemble
+    from ndsb.inference.suitability import unsuited_warning
+    from ndsb.prediction.overwriting import check_scores_place
 
     listed = [Path(options.validation_list)] if options.validation_list else []
     check_scores_place(options.out, [*options.model, *listed])
@@ -62,8 +62,8 @@ def _evaluate(options: argparse.Namespace) -> int:
 
 
 def _summary(metrics: dict[str, Any], folder: Path) -> str:
-    from ndsb.reports import caveats
-    from ndsb.run_files import REPORT
+    from ndsb.evaluation.report import caveats
+    from ndsb.support.run_files import REPORT
 
     score = (
         f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "

@@ -4,9 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from ndsb import cli, extras
+from ndsb import cli
 from ndsb.errors import UserError
-from ndsb.files import write_bytes
+from ndsb.support import extras
+from ndsb.support.files import write_bytes
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -33,8 +34,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def _export(source: Path, recipes: list[Path], out: Path) -> int:
     extras.require("onnx", extra="onnx")
-    from ndsb.ensemble import load_ensemble
-    from ndsb.outputs.onnx_export import as_onnx
+    from ndsb.exporting import as_onnx
+    from ndsb.inference.ensemble import load_ensemble
 
     _check_place(out)
     member, *others = load_ensemble([source], recipes).members

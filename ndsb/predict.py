@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from ndsb import cli
 from ndsb.errors import UserError
-from ndsb.model_options import add_model_options
+from ndsb.support.model_options import add_model_options
 
 if TYPE_CHECKING:
-    from ndsb.outputs.predictions import Summary
+    from ndsb.prediction.job import Summary
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -56,8 +56,8 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _predict(options: argparse.Namespace) -> int:
-    from ndsb.ensemble import load_ensemble
-    from ndsb.outputs.predictions import Job, write_predictions
+    from ndsb.inference.ensemble import load_ensemble
+    from ndsb.prediction.job import Job, write_predictions
 
     _check_places(options)
     job = Job(options.inputs, options.out, options.format, options.counts, options.samples)
@@ -73,8 +73,8 @@ def _predict(options: argparse.Namespace) -> int:
 
 
 def _check_places(options: argparse.Namespace) -> None:
-    from ndsb.outputs.formats import FORMATS
-    from ndsb.outputs.places import check_folder_place, check_table_place
+    from ndsb.prediction.formats import FORMATS
+    from ndsb.prediction.overwriting import check_folder_place, check_table_place
 
     if options.samples and not options.counts:
         raise UserError("--samples gives the volumes for --counts. Add --counts FILE, or leave it out.")
@@ -90,7 +90,7 @@ def _check_places(options: argparse.Namespace) -> None:
 
 
 def _report(summary: "Summary", options: argparse.Namespace) -> None:
-    from ndsb.outputs.suitability import unsuited_warning
+    from ndsb.inference.suitability import unsuited_warning
 
     print(f"Images labelled: {summary.answered:,}. They are in {options.out}.")
     if summary.unclassified and options.format != "kaggle":

@@ -99,7 +99,7 @@ def _train(options: argparse.Namespace) -> int:
 
 def _train_seeds(options: argparse.Namespace) -> int:
     from ndsb.recipes import make_recipe
-    from ndsb.seeds import train_seeds
+    from ndsb.training.seeds import train_seeds
 
     if options.seeds is None or options.seeds < 1:
         raise UserError("Say how many runs to train with --seeds N, where N is 1 or more.")
@@ -119,7 +119,7 @@ def _python_file(sources: list[str]) -> Path | None:
 
 def _python_recipe(sources: list[str]) -> tuple[Any, dict[str, Any]]:
     """The network and default settings of the last Python file among the recipes."""
-    from ndsb.recipes.network import read_python
+    from ndsb.networks.building import read_python
 
     return read_python(file) if (file := _python_file(sources)) else (None, {})
 
@@ -165,7 +165,7 @@ def _whole_path(name: Any) -> Any:
 
 def _summary(metrics: dict[str, Any], folder: Path, network: str) -> str:
     from ndsb.recipes.lenet import POSTED_LOG_LOSS
-    from ndsb.run_files import REPORT
+    from ndsb.support.run_files import REPORT
 
     images = f"{metrics['n_validation']:,} {'generated ' * metrics['generated_images']}validation images"
     lines = [f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."]

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from ndsb import __version__, cli, extras
+from ndsb import __version__, cli
 from ndsb.__main__ import COMMANDS, main
 from ndsb.errors import UserError
+from ndsb.support import extras
 
 HEAVY = {"h5py", "jax", "matplotlib", "numba", "numpy", "onnx", "PIL", "pytensor", "scipy", "sklearn"}
 

@@ -13,8 +13,8 @@ from tiny_run import assert_same, probabilities, tiny_run
 
 from ndsb import cluster, train
 from ndsb.datasets import listing
-from ndsb.outputs import resumable
 from ndsb.predict import main
+from ndsb.prediction import saved_answers
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
@@ -54,7 +54,7 @@ def written_address(path):
 def predict(tmp_path_factory, tmp_path, monkeypatch):
     tiny = tiny_run(tmp_path_factory.getbasetemp())
     monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 2)
-    monkeypatch.setattr(resumable, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(saved_answers, "SECONDS_BETWEEN_SAVES", 0)
     images = shutil.copytree(tiny.data, tmp_path / "images")
     (images / "a,b/0001.png").write_bytes(b"")
     fixed = [str(images), f"--model={tiny.run}", "--format=kaggle"]
@@ -63,7 +63,7 @@ def predict(tmp_path_factory, tmp_path, monkeypatch):
 
 def test_files_that_a_worker_cannot_see_are_an_error_and_not_skipped(dask, predict, tmp_path, capsys):
     def hide(folder):
-        from ndsb.datasets import locations
+        from ndsb.datasets.files import locations
 
         size_of = vars(locations).setdefault("true_size_of", locations.size_of)
         locations.size_of = lambda path: size_of(path.replace(folder, f"{folder}/not mounted"))
@@ -85,7 +85,7 @@ def test_members_trained_on_workers_equal_a_run_on_one_machine(dask, tmp_path_fa
 
 def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predict, tmp_path, monkeypatch, capsys):
     assert predict("here.csv") == 1
-    add = resumable.Spool.add
+    add = saved_answers.Spool.add
 
     def add_with_mishaps(spool, answered):
         add(spool, answered)
@@ -94,7 +94,7 @@ def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predi
         if spool.done == 10:
             dask.workers[0].kill()
 
-    monkeypatch.setattr(resumable.Spool, "add", add_with_mishaps)
+    monkeypatch.setattr(saved_answers.Spool, "add", add_with_mishaps)
     assert predict("spread.csv", dask.option) == 130
     assert predict("spread.csv", dask.option) == 1
     assert "Resuming after 6 of 36" in capsys.readouterr().err and dask.workers[0].wait() < 0

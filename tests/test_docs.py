@@ -13,8 +13,8 @@ import pytest
 from ndsb import layers, predict, train
 from ndsb.__main__ import main
 from ndsb.datasets import generate
+from ndsb.networks.catalogue import CATALOGUE
 from ndsb.recipes import RECIPES, make_recipe, read_settings
-from ndsb.recipes.catalogue import CATALOGUE
 
 DOCS = Path(__file__).parents[1] / "docs"
 

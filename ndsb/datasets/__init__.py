@@ -2,12 +2,12 @@
 
 from ndsb.datasets.copies import copy_groups, matches
 from ndsb.datasets.dataset import Dataset, load_dataset
-from ndsb.datasets.fingerprints import fingerprint
 from ndsb.datasets.generated import generate
+from ndsb.datasets.images.decoding import Picture, UnreadableImage
+from ndsb.datasets.images.fingerprints import fingerprint
+from ndsb.datasets.images.preprocessing import Preprocessing
 from ndsb.datasets.listing import Listing, list_images, read_records
 from ndsb.datasets.merges import read_merges
-from ndsb.datasets.pictures import Picture, UnreadableImage
-from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
 from ndsb.datasets.samples import Sample, read_samples
 from ndsb.datasets.splits import listed_images, split, split_by_list, split_note

@@ -17,14 +17,14 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from ndsb.datasets.copies import copy_groups
-from ndsb.datasets.fingerprints import FINGERPRINT_BYTES, fingerprint
+from ndsb.datasets.images.decoding import UnreadableImage
+from ndsb.datasets.images.fingerprints import FINGERPRINT_BYTES, fingerprint
+from ndsb.datasets.images.preprocessing import Preprocessing
 from ndsb.datasets.index import Index, read_index, write_index
-from ndsb.datasets.pictures import UnreadableImage
-from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
 from ndsb.errors import UserError
-from ndsb.files import replacing, source_hash
-from ndsb.wording import name_some
+from ndsb.support.files import replacing, source_hash
+from ndsb.support.wording import name_some
 
 INDEX = "index.h5"
 PIXELS = "pixels.u8"

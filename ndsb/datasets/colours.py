@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ndsb.datasets.images.decoding import UnreadableImage, is_colourful
 from ndsb.datasets.listing import read_records
-from ndsb.datasets.pictures import UnreadableImage, is_colourful
 
 LOOKED_AT = 100
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ndsb.datasets.fingerprints import RADIUS, SIZE_BYTES
+from ndsb.datasets.images.fingerprints import RADIUS, SIZE_BYTES
 
 SEARCH_DIMENSIONS = 12
 SEARCH_BATCH = 128

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ndsb.datasets.cache import open_cached
+from ndsb.datasets.images.preprocessing import Preprocessing
 from ndsb.datasets.listing import read_records
-from ndsb.datasets.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
 from ndsb.errors import UserError
-from ndsb.wording import name_some
+from ndsb.support.wording import name_some
 
 # How the notes begin that matter only for training.
 SINGLE_IMAGES = "Classes with only one image, too few to both learn and score"

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from ndsb.files import write_bytes
+from ndsb.support.files import write_bytes
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ndsb.datasets.ifcb import bin_stem
-from ndsb.datasets.recognising import input_records
+from ndsb.datasets.files.trees import is_zip, printable
 from ndsb.datasets.records import Reading, Record
 from ndsb.datasets.samples import Sample
-from ndsb.datasets.trees import is_zip, printable
+from ndsb.datasets.sources.ifcb import bin_stem
+from ndsb.datasets.sources.recognising import input_records
 from ndsb.errors import UserError
-from ndsb.wording import name_some
+from ndsb.support.wording import name_some
 
 RECORDS_IN_A_PAGE = 512
 

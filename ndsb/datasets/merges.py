@@ -4,8 +4,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ndsb.errors import UserError
-from ndsb.tables import reading_table
-from ndsb.wording import name_some
+from ndsb.support.tables import reading_table
+from ndsb.support.wording import name_some
 
 # The plainer names come last: a taxonomy may have `class` as a rank.
 NEW_COLUMNS = ("proposed_label", "merged_label", "new_label", "new_class", "merged", "new", "to", "class", "label")

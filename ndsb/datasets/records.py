@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from ndsb.datasets.locations import File, Location, read_picture
-from ndsb.datasets.pictures import FORMAT_OF_SUFFIX, Picture, UnreadableImage
+from ndsb.datasets.files.locations import File, Location, read_picture
+from ndsb.datasets.files.trees import Tree
+from ndsb.datasets.images.decoding import FORMAT_OF_SUFFIX, Picture, UnreadableImage
 from ndsb.datasets.samples import Sample
-from ndsb.datasets.trees import Tree
 
 SUFFIXES = tuple(FORMAT_OF_SUFFIX)
 

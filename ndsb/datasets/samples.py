@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ndsb.errors import UserError
-from ndsb.tables import Table, reading_table
+from ndsb.support.tables import Table, reading_table
 
 SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "bin")
 MILLILITRES_IN = {

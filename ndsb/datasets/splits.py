@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ndsb.datasets.dataset import Dataset
-from ndsb.datasets.trees import printable
+from ndsb.datasets.files.trees import printable
 from ndsb.errors import UserError
-from ndsb.wording import name_some
+from ndsb.support.wording import name_some
 
 Split: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp]]  # Sorted training and validation indices.
 

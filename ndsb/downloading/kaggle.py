@@ -5,10 +5,10 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ndsb import extras
 from ndsb.downloading.archives import read_zip
 from ndsb.downloading.source import Incomplete, Source
 from ndsb.errors import UserError
+from ndsb.support import extras
 
 COMPETITION = "datasciencebowl"
 

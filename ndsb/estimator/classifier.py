@@ -11,14 +11,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from ndsb.datasets.preprocessing import stacked
+from ndsb.datasets.images.preprocessing import stacked
 from ndsb.errors import UserError
 from ndsb.estimator.fitting import fit_model, read_recipe, recipe_for
 from ndsb.estimator.inputs import as_classes, as_images, read_picture
-from ndsb.inference import Predictor, in_batches
+from ndsb.inference.predictor import Predictor, in_batches
 from ndsb.model import Model, load_model
+from ndsb.networks.building import Builder
 from ndsb.recipes import make_recipe
-from ndsb.recipes.network import Builder
 
 # The kernels use all cores themselves, and neither they nor PyTensor may be entered by two threads.
 _ONE_AT_A_TIME = threading.RLock()

@@ -17,11 +17,11 @@ from PIL import Image
 from ndsb.errors import UserError
 from ndsb.estimator.inputs import checked_file, is_path, read_picture
 from ndsb.model import Model, load_model
+from ndsb.networks.building import Builder, read_python
 from ndsb.recipes import Recipe, make_recipe, read_settings
-from ndsb.recipes.network import Builder, read_python
-from ndsb.tables import as_text, from_text, writing_table
+from ndsb.support.tables import as_text, from_text, writing_table
+from ndsb.support.wording import name_some
 from ndsb.training import Result, train
-from ndsb.wording import name_some
 
 # The caller does the scoring, so the loop holds out little.
 HELD_OUT_SHARE, FEWEST_HELD_OUT = 0.05, 2

@@ -11,8 +11,9 @@ from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
-from ndsb.datasets import Picture, UnreadableImage, locations
-from ndsb.datasets.pictures import to_picture
+from ndsb.datasets import Picture, UnreadableImage
+from ndsb.datasets.files import locations
+from ndsb.datasets.images.decoding import to_picture
 from ndsb.errors import UserError
 
 CHANNELS = (1, 3, 4)

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ndsb.files import source_hash
+from ndsb.support.files import source_hash
 
 # Numba's cache watches only the file of the cached function, and not the files that it calls into.
 SOURCE_HASH = source_hash(Path(__file__).parent)[:12]

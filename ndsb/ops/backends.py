@@ -9,8 +9,8 @@ from typing import Any
 import pytensor
 from pytensor.compile import get_mode
 
-from ndsb import extras
 from ndsb.errors import UserError
+from ndsb.support import extras
 
 MODES = {"c": "CVM", "numba": "NUMBA", "jax": "JAX"}
 

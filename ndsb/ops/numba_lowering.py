@@ -12,8 +12,8 @@ import numba
 from pytensor.graph import Apply
 from pytensor.link.numba.dispatch.basic import get_numba_type, numba_njit, register_funcify_and_cache_key
 
-from ndsb.files import source_hash
 from ndsb.ops.base import KernelOp
+from ndsb.support.files import source_hash
 
 # The cached graph holds a pickle of the Op, which must match the Op's class as it is now.
 SOURCE_HASH = source_hash(Path(__file__).parent)

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import model_validator
 
+from ndsb.networks.wiring import normalised_hidden
 from ndsb.recipes.settings import Amount, Count, Factor, Fit, Fraction, Layers, Rate, Shear, Side, Stages, Turn, Width
 from ndsb.recipes.turning import Turning
-from ndsb.recipes.wiring import normalised_hidden
 
 SLOPE = 0.1
 

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ndsb import extras
 from ndsb.errors import UserError
+from ndsb.networks.wiring import normalised_hidden
 from ndsb.recipes.settings import Amount, Count, Factor, Layers, Rate, Shear, Side, Width
 from ndsb.recipes.turning import Turning
-from ndsb.recipes.wiring import normalised_hidden
+from ndsb.support import extras
 
 ROLES = {"weight": "W", "bias": "b", "running_mean": "mean", "running_var": "variance"}
 HEAD_SLOPE, HEAD_DROPOUT = 0.1, 0.2

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
 from ndsb.augment import Augmentation
-from ndsb.datasets.preprocessing import Fit
-from ndsb.recipes.wiring import Layers, connect, with_sizes
+from ndsb.datasets.images.preprocessing import Fit
+from ndsb.networks.wiring import Layers, connect, with_sizes
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]

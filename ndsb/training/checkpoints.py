@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ndsb import storage
 from ndsb.errors import UserError
-from ndsb.run_files import CHECKPOINT, MODEL, RECIPE
+from ndsb.model import storage
+from ndsb.support.run_files import CHECKPOINT, MODEL, RECIPE
 
 Arrays = dict[str, np.ndarray]
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import numpy
 
 from ndsb.datasets import Dataset
-from ndsb.inference import in_batches
+from ndsb.inference.predictor import in_batches
 from ndsb.kernels.warping import cubic_weights
 
 # A larger set stays on disk, and each batch is sent as bytes.

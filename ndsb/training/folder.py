@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ndsb.errors import UserError
-from ndsb.files import lock_or_refuse, write_bytes
 from ndsb.recipes import Recipe, as_toml, make_recipe, read_settings
 from ndsb.recipes.reading import PLACES, differences
-from ndsb.run_files import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, REPORT, VALIDATION
+from ndsb.support.files import lock_or_refuse, write_bytes
+from ndsb.support.run_files import CHECKPOINT, HISTORY, METRICS, MODEL, RECIPE, REPORT, VALIDATION
 
 RUNS = Path("runs")
 _LOCK = ".lock"

@@ -13,18 +13,18 @@ import numpy as np
 from tqdm import tqdm
 
 from ndsb.errors import UserError
-from ndsb.inference import Predictor
+from ndsb.evaluation.scoring import score
+from ndsb.inference.predictor import Predictor
 from ndsb.model import Model
-from ndsb.recipes.network import Network, get_values, set_values
+from ndsb.networks.building import Network, get_values, set_values
 from ndsb.recipes.reading import PLACES
-from ndsb.run_files import HISTORY, MODEL
-from ndsb.scoring import score
-from ndsb.tables import writing_table
+from ndsb.support.run_files import HISTORY, MODEL
+from ndsb.support.tables import writing_table
 from ndsb.training import schedules
+from ndsb.training.batches import Lessons
 from ndsb.training.checkpoints import Progress, load_checkpoint, save_checkpoint
 from ndsb.training.folder import write_recipe
 from ndsb.training.interrupts import deferred_interrupt
-from ndsb.training.lessons import Lessons
 from ndsb.training.step import compile_train
 
 # A checkpoint follows each epoch, unless epochs are so short that saving would take a good part of the time.

@@ -9,15 +9,15 @@ import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing, list_images, load_dataset, matches, read_merges, split_note
 from ndsb.datasets.colours import have_colour
-from ndsb.ensemble import load_ensemble
 from ndsb.errors import UserError
+from ndsb.inference.ensemble import load_ensemble
 from ndsb.model import Model, learnt_by
+from ndsb.networks.building import Builder, Network
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Builder, Network
-from ndsb.training.lessons import Lessons
-from ndsb.training.parts import Parts, divide
-from ndsb.training.start import first_model
-from ndsb.training.teaching import ask_teachers
+from ndsb.training.batches import Lessons
+from ndsb.training.distillation import ask_teachers
+from ndsb.training.split import Parts, divide
+from ndsb.training.transfer import first_model
 
 Say = Callable[[str], None]
 

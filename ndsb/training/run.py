@@ -8,22 +8,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ndsb import progress
 from ndsb.datasets import generate
 from ndsb.errors import UserError
+from ndsb.evaluation.calibration import calibrated
+from ndsb.evaluation.report import Tally, write_report
+from ndsb.evaluation.scoring import write_metrics, write_validation
+from ndsb.networks.building import Builder, set_values
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Builder, set_values
 from ndsb.recipes.reading import as_new_as, differences
-from ndsb.reports import Tally, write_report
-from ndsb.run_files import METRICS, MODEL, RECIPE, VALIDATION
-from ndsb.scoring import write_metrics, write_validation
-from ndsb.training.calibrating import calibrated
+from ndsb.support import progress
+from ndsb.support.run_files import METRICS, MODEL, RECIPE, VALIDATION
 from ndsb.training.folder import check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
-from ndsb.training.parts import Parts
 from ndsb.training.preparing import Say, prepare
-from ndsb.training.start import earlier_model, overruled, with_network_of
+from ndsb.training.split import Parts
+from ndsb.training.transfer import earlier_model, overruled, with_network_of
 
 
 @dataclass(frozen=True)

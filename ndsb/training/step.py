@@ -7,10 +7,10 @@ import pytensor
 import pytensor.tensor as pt
 
 from ndsb import updates as rules
+from ndsb.networks.building import Network
 from ndsb.ops.backends import choose, compile_graph
 from ndsb.ops.likelihood import NegativeLogLikelihood
 from ndsb.recipes import Recipe
-from ndsb.recipes.network import Network
 
 
 def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]]:

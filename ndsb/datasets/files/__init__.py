@@ -1,0 +1,1 @@
+"""Folders and zips, and the bytes of the files in them."""

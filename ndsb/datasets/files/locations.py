@@ -1,0 +1,133 @@
+"""Getting at a file's bytes, on disk or in a zip. A location can be pickled, and used from any thread."""
+
+import io
+import os
+import shutil
+import struct
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from ndsb.datasets.images.decoding import Picture, UnreadableImage, decode
+
+MAX_FILE_BYTES = 256 * 2**20
+ENTRY_HEADER = struct.Struct("<26x2H")  # ends with the lengths of the name and the extras, which the data follows
+
+
+class ZipEntry(NamedTuple):
+    archive: "File"
+    offset: int
+    packed_size: int
+    size: int
+    checksum: int
+    method: int
+    flags: int
+
+
+Location: TypeAlias = str | ZipEntry
+
+
+class File(NamedTuple):
+    location: Location
+    stamp: str  # Changes when the content may have.
+
+
+class Handle:
+    """A file that stays open while it is referred to."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self.size = descriptor, os.fstat(descriptor).st_size
+        weakref.finalize(self, os.close, descriptor)
+
+    def read(self, start: int, count: int) -> bytes:
+        return os.pread(self._descriptor, count, start) if 0 <= start < self.size else b""
+
+
+class Cursor(io.RawIOBase):
+    """A stream with a position of its own in a shared Handle."""
+
+    def __init__(self, handle: Handle, position: int) -> None:
+        self._handle, self._position = handle, position
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._handle.read(self._position, len(buffer))
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+
+def disk_file(path: str) -> File:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return File(path, "unreadable")  # Reading it will give the reason.
+    # ctime also moves when a copy keeps the old mtime, and when permissions are mended.
+    return File(path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def size_of(location: Location) -> int:
+    with _explaining_failure(location):
+        return os.path.getsize(location) if isinstance(location, str) else location.size
+
+
+def read_picture(location: Location, colour: bool = True) -> Picture:
+    return decode(read_bytes(location), colour)
+
+
+def read_bytes(location: Location) -> bytes:
+    if (size := size_of(location)) > MAX_FILE_BYTES:
+        raise UnreadableImage(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    if not size:  # A pipe has no size, and reading it would block.
+        return b""
+    with _explaining_failure(location), _open(location) as stream:
+        return stream.read(size)  # With no count, a false size would not bound the memory.
+
+
+def read_span(file: File, start: int, count: int) -> bytes:
+    with _explaining_failure(file.location):
+        return handle_of(file).read(start, count)
+
+
+@lru_cache(maxsize=8)
+def handle_of(file: File) -> Handle:
+    """For reading in any order, which a zip's entry allows only once it is unpacked."""
+    if isinstance(file.location, str):
+        return Handle(os.open(file.location, os.O_RDONLY | os.O_NONBLOCK))
+    with _explaining_failure(file.location), _open(file.location) as stream, tempfile.TemporaryFile() as unpacked:
+        shutil.copyfileobj(stream, unpacked)
+        unpacked.flush()
+        return Handle(os.dup(unpacked.fileno()))
+
+
+def open_stream(file: File) -> io.BufferedReader:
+    return io.BufferedReader(Cursor(handle_of(file), 0), 2**16)
+
+
+def _open(location: Location) -> Any:
+    if isinstance(location, str):
+        return open(location, "rb", buffering=0)
+    if location.flags & 1:
+        raise UnreadableImage("the zip needs a password; unpack it first")
+    archive, entry = handle_of(location.archive), zipfile.ZipInfo()
+    entry.compress_size, entry.file_size, entry.CRC, entry.compress_type = location[2:6]
+    start = location.offset + ENTRY_HEADER.size
+    start += sum(ENTRY_HEADER.unpack(archive.read(location.offset, ENTRY_HEADER.size)))
+    return zipfile.ZipExtFile(Cursor(archive, start), "r", entry)  # type: ignore[call-overload]
+
+
+@contextmanager
+def _explaining_failure(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except (UnreadableImage, MemoryError):
+        raise
+    except Exception as error:  # Each compression method has its own error type.
+        what = "the file cannot be read" if isinstance(location, str) else "it cannot be unpacked from the zip"
+        raise UnreadableImage(f"{what} ({getattr(error, 'strerror', None) or error})") from error

@@ -1,0 +1,170 @@
+"""Folders and zips as the same thing: a sorted list of names such as `a/1.jpg`, without the junk."""
+
+import os
+import posixpath
+import struct
+import unicodedata
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from zipfile import BadZipFile
+
+from ndsb.datasets.files.locations import File, ZipEntry, disk_file, handle_of
+from ndsb.datasets.files.zip_directory import entries
+from ndsb.datasets.images.decoding import UnreadableImage
+from ndsb.errors import UserError
+
+JUNK_NAMES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+MAX_ZIP_ENTRIES = 20_000_000
+MAX_NESTING = 3  # zips around a file
+# A zip may unpack to the larger of these.
+FREE_UNPACKED_BYTES, MAX_EXPANSION = 2**30, 200
+
+_ENTRY_NUMBERS = struct.Struct("<q2QL2H")
+
+
+class Tree(ABC):
+    """`title` is for messages, and `top` is the name of the folder that it is or stands for."""
+
+    def __init__(self, title: str, top: str) -> None:
+        self.title, self.top = title, printable(top)
+        self.folders: set[str] = set()  # whole once `names` has been read
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(self._list(), key=lambda name: name.replace("/", "\0"))
+
+    @abstractmethod
+    def _list(self) -> list[str]: ...
+
+    @abstractmethod
+    def file(self, name: str) -> File: ...
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    def own_name(self, name: str) -> str:
+        """As it is in `names`."""
+        return name
+
+    def title_of(self, name: str) -> str:
+        return f"{self.title}/{name}"
+
+
+class FolderTree(Tree):
+    """It is listed only if `names` is read, and a name may lead out of it."""
+
+    def __init__(self, path: Path) -> None:
+        self._root = str(path.resolve())
+        self._respelt: dict[str, str] = {}
+        super().__init__(str(path), os.path.basename(self._root))
+
+    def file(self, name: str) -> File:
+        return disk_file(self._path(name))
+
+    def has(self, name: str) -> bool:
+        return os.path.isfile(self._path(name))
+
+    def own_name(self, name: str) -> str:
+        return os.path.realpath(name).removeprefix(f"{self._root}/") if name.startswith("/") else name
+
+    def spell(self, name_on_disk: str) -> str:
+        if (name := printable(name_on_disk)) != name_on_disk:
+            self._respelt[name] = name_on_disk
+        return name
+
+    def _path(self, name: str) -> str:
+        return name if name.startswith("/") else f"{self._root}/{self._respelt.get(name, name)}"
+
+    def _list(self) -> list[str]:
+        names: list[str] = []
+        pending: list[tuple[str, frozenset[str]]] = [("", frozenset())]
+        try:
+            while pending:
+                folder, ancestors = pending.pop()
+                if (real := os.path.realpath(f"{self._root}/{folder}")) in ancestors:  # A link back up the tree.
+                    continue
+                self.folders.add(printable(folder[:-1]))
+                with os.scandir(real) as found:
+                    for entry in (entry for entry in found if not _is_junk(entry.name)):
+                        if entry.is_dir():
+                            pending.append((f"{folder}{entry.name}/", ancestors | {real}))
+                        else:
+                            names.append(self.spell(folder + entry.name))
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {error.filename or self.title}: {error.strerror}. Mend it, or move it out of the data."
+            ) from error
+        return names
+
+
+class ZipTree(Tree):
+    """No name leads out of it, and nothing is ever unpacked under an entry's name."""
+
+    def __init__(self, archive: File, title: str) -> None:
+        super().__init__(title, Path(title).stem)
+        self._archive = archive
+        self._numbers: dict[str, bytes] = {}
+        if _zips_around(archive) >= MAX_NESTING:
+            raise UserError(f"{title} passes the limit of {MAX_NESTING} zips inside each other. Unpack the outer one.")
+        try:
+            self._read_directory()
+        except (BadZipFile, struct.error, UnicodeDecodeError, UnreadableImage) as error:
+            raise UserError(f"{title} is damaged or is not a zip ({error}). Download or copy it again.") from error
+
+    def file(self, name: str) -> File:
+        return File(ZipEntry(self._archive, *_ENTRY_NUMBERS.unpack(self._numbers[name])), self._archive.stamp)
+
+    def has(self, name: str) -> bool:
+        return name in self._numbers
+
+    def _list(self) -> list[str]:
+        return list(self._numbers)
+
+    def _read_directory(self) -> None:
+        handle, location = handle_of(self._archive), self._archive.location
+        packed_size = handle.size if isinstance(location, str) else location.packed_size
+        room = max(FREE_UNPACKED_BYTES, MAX_EXPANSION * packed_size)
+        for count, (written, numbers) in enumerate(entries(handle), 1):
+            room -= numbers[2]
+            if room < 0 or count > MAX_ZIP_ENTRIES:
+                raise UserError(
+                    f"{self.title} passes the limit of {MAX_ZIP_ENTRIES:,} files, or of {MAX_EXPANSION} times its own "
+                    "size once unpacked. If you trust it, unpack it and name the folder."
+                )
+            self._add(printable(written).replace("\\", "/"), numbers)
+
+    def _add(self, written: str, numbers: tuple[int, ...]) -> None:
+        parts = [part for part in written.split("/") if part not in ("", ".", "..")]
+        is_folder = written.endswith("/")
+        above = parts if is_folder else parts[:-1]
+        if "/".join(above) not in self.folders:
+            if any(map(_is_junk, above)):
+                return
+            self.folders.update("/".join(above[:depth]) for depth in range(len(above) + 1))
+        if parts and not is_folder and not _is_junk(parts[-1]):
+            if (name := "/".join(parts)) in self._numbers:
+                raise UserError(f"Several files in {self.title} have the same id: {name}. Rename or remove them.")
+            self._numbers[name] = _ENTRY_NUMBERS.pack(*numbers)
+
+
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def printable(name: str) -> str:
+    """One spelling of a name on every system: macOS splits accents off, and Linux allows any bytes."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
+
+
+def beside(table: str, written: str) -> str:
+    """The name of a path that is written in `table`."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(table), written.replace("\\", "/")))
+
+
+def _is_junk(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.endswith(".lock") or name.lower() in JUNK_NAMES
+
+
+def _zips_around(file: File) -> int:
+    return 0 if isinstance(file.location, str) else 1 + _zips_around(file.location.archive)

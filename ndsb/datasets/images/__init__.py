@@ -1,0 +1,1 @@
+"""From one file's bytes to a network's input: decoding, the foreground, aligning."""

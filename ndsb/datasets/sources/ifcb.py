@@ -1,0 +1,142 @@
+"""The reader of Imaging FlowCytobot bins: a `.hdr`, a `.adc` that lists the images, and a `.roi` of their pixels."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ndsb.datasets.files.locations import File, read_bytes, read_span, size_of
+from ndsb.datasets.files.trees import Tree
+from ndsb.datasets.images.decoding import MAX_PIXELS, TOO_MANY_PIXELS, Picture, UnreadableImage
+from ndsb.datasets.records import Reading, Record, failed_record
+from ndsb.datasets.samples import Sample
+from ndsb.datasets.sources.ifcb_volumes import volume_of
+
+BIN_SUFFIXES = (".adc", ".hdr", ".roi")
+_BIN = r"IFCB\d+_\d{4}_\d{3}_\d{6}|D\d{8}T\d{6}_IFCB\d+"
+_BIN_FILE = re.compile(rf"((?:.*/)?(?:{_BIN}))(?i:\.adc|\.hdr|\.roi)", re.ASCII)
+_IMAGE = re.compile(rf"(?:.*/)?({_BIN})_(\d{{1,9}})(?:\.\w+)?", re.ASCII)
+
+# In a `.adc`: the trigger, then the fields of a Box.
+OLD_COLUMNS, NEW_COLUMNS = (0, 9, 10, 11, 12, 13), (0, 13, 14, 15, 16, 17)
+LEAST_OVERLAP = 3
+MAX_IMAGES = 1_000_000
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+    start: int  # in the `.roi`
+
+
+def bin_stem(name: str) -> str | None:
+    """A bin file's name without its suffix."""
+    return found[1] if "IFCB" in name and (found := _BIN_FILE.fullmatch(name)) else None
+
+
+def is_bin_name(name: str) -> bool:
+    return bool(re.fullmatch(_BIN, name, re.ASCII))
+
+
+def bin_and_number(name: str) -> tuple[str, int] | None:
+    """For an id `<bin>_<number>`, or a file of that name."""
+    return (found[1], int(found[2])) if "IFCB" in name and (found := _IMAGE.fullmatch(name)) else None
+
+
+def image_id(bin_name: str, number: int) -> str:
+    return f"{bin_name}_{number:05}"
+
+
+def bin_records(tree: Tree, stem: str, reading: Reading, label: str | None = None) -> Iterator[Record]:
+    name = stem.rpartition("/")[2]
+    adc, header, roi = (_part(tree, stem, suffix) for suffix in BIN_SUFFIXES)
+    is_old = name.startswith("IFCB")
+    try:
+        if not adc or not roi:
+            raise UnreadableImage(f"the bin has no {'.roi' if adc else '.adc'} file")
+        rows = [row for row in read_bytes(adc.location).decode("latin-1").splitlines() if row.strip()]
+        images, size = _images(rows, is_old), size_of(roi.location)
+    except UnreadableImage as error:
+        yield failed_record(reading.prefix + stem, str(error), label)
+        return
+    whole = {n: boxes for n, boxes in images.items() if all(b.start + b.width * b.height <= size for b in boxes)}
+    if len(whole) < len(images):
+        reason = f"the .roi file is short: it lacks {len(images) - len(whole):,} of the bin's {len(images):,} images"
+        reading.samples[name] = Sample(reason=reason)
+        yield failed_record(reading.prefix + stem, reason, label)
+    elif not rows and size > 2:
+        yield failed_record(reading.prefix + stem, "the .adc file is empty, though the .roi file is not", label)
+    else:
+        reading.samples[name] = volume_of(header, rows, is_old)
+    stamp = f"{adc.stamp} {roi.stamp}"
+    for number, boxes in whole.items():
+        yield Record(image_id(name, number), label, name, partial(_read_image, roi, boxes), stamp)
+
+
+def _part(tree: Tree, stem: str, suffix: str) -> File | None:
+    return next((tree.file(name) for name in (stem + suffix, stem + suffix.upper()) if tree.has(name)), None)
+
+
+def _images(rows: list[str], is_old: bool) -> dict[int, list[Box]]:
+    """Each image's number, and its box or the two that are to be stitched."""
+    images: dict[int, list[Box]] = {}
+    last_trigger, last_boxes = None, []
+    for number, (trigger, *fields) in enumerate(_numbers(rows, OLD_COLUMNS if is_old else NEW_COLUMNS), 1):
+        box = Box(*fields)
+        if not box.width or not box.height:
+            continue
+        if min(box.width, box.height, box.start) < 0:
+            raise UnreadableImage(f"row {number} of the .adc file has a negative size or start")
+        if is_old and trigger == last_trigger and len(last_boxes) == 1 and _overlap(last_boxes[0], box):
+            last_boxes.append(box)
+        else:
+            images[number] = last_boxes = [box]
+        last_trigger = trigger
+    return images
+
+
+def _numbers(rows: list[str], columns: tuple[int, ...]) -> list[list[int]]:
+    if len(rows) > MAX_IMAGES:
+        raise UnreadableImage(f"the .adc file has more than the limit of {MAX_IMAGES:,} rows")
+    try:
+        values = np.loadtxt(rows, delimiter=",", usecols=columns, ndmin=2, comments=None) if rows else np.zeros(0)
+    except ValueError as error:
+        raise UnreadableImage(f"the .adc file is damaged ({error})") from error
+    if not (abs(values) < 2**53).all() or (values % 1).any():
+        raise UnreadableImage("the .adc file is damaged (a position or size is not a whole number)")
+    return values.astype(np.int64).tolist()
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    across = min(a.x + a.width, b.x + b.width) - max(a.x, b.x)
+    down = min(a.y + a.height, b.y + b.height) - max(a.y, b.y)
+    return min(across, down) >= LEAST_OVERLAP
+
+
+def _read_image(roi: File, boxes: list[Box], colour: bool = True) -> Picture:
+    left, top = min(box.x for box in boxes), min(box.y for box in boxes)
+    height, width = max(box.y + box.height for box in boxes) - top, max(box.x + box.width for box in boxes) - left
+    if height * width > MAX_PIXELS:
+        raise UnreadableImage(TOO_MANY_PIXELS)
+    if len(boxes) == 1:
+        return _read_box(roi, boxes[0])
+    picture, is_gap = np.zeros((height, width), np.uint8), np.ones((height, width), bool)
+    for box in boxes:
+        place = np.s_[box.y - top : box.y - top + box.height, box.x - left : box.x - left + box.width]
+        picture[place], is_gap[place] = _read_box(roi, box), False
+    if is_gap.any():
+        gap = np.pad(is_gap, 1)
+        is_shore = (gap[:-2, 1:-1] | gap[2:, 1:-1] | gap[1:-1, :-2] | gap[1:-1, 2:]) & ~is_gap
+        picture[is_gap] = round(picture[is_shore].mean())
+    return picture
+
+
+def _read_box(roi: File, box: Box) -> Picture:
+    content = read_span(roi, box.start, box.width * box.height)
+    if len(content) < box.width * box.height:
+        raise UnreadableImage("the .roi file is short")
+    return np.frombuffer(content, np.uint8).reshape(box.height, box.width)

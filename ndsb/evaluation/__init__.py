@@ -1,0 +1,1 @@
+"""Scores, calibration and the report, for `train` and `evaluate` alike."""

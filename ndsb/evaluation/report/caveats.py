@@ -1,0 +1,31 @@
+"""What a reader must know beside a score."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ndsb.support.wording import name_some
+
+_COUNTED = {
+    "n_learnt": "Images left out because a model learnt from them: {:,}.",
+    "n_calibrated": "Images left out because a model was calibrated on them: {:,}.",
+    "n_dropped": "Images left out because training dropped their class: {:,}.",
+    "n_chosen_on": "Scored images on which a model's epoch and thresholds were chosen, which flatters it: {:,}.",
+    "n_novel": "Scored images that are unlike anything learnt: {:,}.",
+    "skipped": "Unreadable files skipped: {:,}. They are named in metrics.json.",
+}
+_FLAGGED = {
+    "generated_images": "These are generated drawings, not real plankton.",
+    "epoch_chosen_on_validation": "The epoch was chosen on the scored images, which flatters the score a little.",
+    "unsuited": "The model needs fine-tuning: many of these images are unlike those that it learnt from.",
+}
+
+
+def caveats(metrics: Mapping[str, Any]) -> list[str]:
+    """For the metrics of `train` or of `evaluate`."""
+    lines = [sentence.format(metrics[key]) for key, sentence in (_FLAGGED | _COUNTED).items() if metrics.get(key)]
+    if unknown := metrics.get("unknown_classes"):
+        lines.append(
+            f"Images left out because the model does not know their class: {sum(unknown.values()):,}, "
+            f"in {name_some(list(unknown))}."
+        )
+    return lines

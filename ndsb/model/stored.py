@@ -1,0 +1,123 @@
+"""A trained model, and its file `model.h5`. docs/formats.md describes the file."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ndsb.datasets import Preprocessing
+from ndsb.datasets.images.fingerprints import FINGERPRINT_BYTES
+from ndsb.errors import UserError
+from ndsb.model import storage
+from ndsb.model.calibration import Calibration, FeatureStatistics
+from ndsb.networks.building import Builder, Network
+from ndsb.networks.wiring import Layers
+from ndsb.support.run_files import MODEL, RECIPE
+
+PRETRAINED = Path(__file__).parents[1] / "pretrained.h5"
+
+
+def _no_fingerprints() -> np.ndarray:
+    return np.zeros((0, FINGERPRINT_BYTES), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    layers: Layers  # none if a function of the user's builds the network
+    preprocessing: Preprocessing
+    pixel_scale: float
+    classes: list[str]
+    weights: dict[str, np.ndarray]
+    # Of the images learnt from.
+    fingerprints: np.ndarray = field(default_factory=_no_fingerprints)
+    training: dict[str, Any] = field(default_factory=dict)  # the recipe's settings
+    category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one
+    merges: dict[str, str] = field(default_factory=dict)  # the class of each label that training renamed; "" drops it
+    # A run that has not ended has fitted none of these.
+    temperature: float = 1.0
+    calibration: Calibration | None = None
+    statistics: FeatureStatistics | None = None
+    usual_novelty: np.ndarray | None = None  # for each class
+
+    @property
+    def views(self) -> int:
+        """As many as its validation had."""
+        return self.training.get("views", 1)
+
+    def network(self, build: Builder | None = None) -> Network:
+        """Loading never runs code, so a network that was built in Python needs its `build` again."""
+        source = self.layers or build
+        if source is None:
+            raise UserError("This model's network was built in Python. Name the same `build` function again.")
+        channels, side, _ = self.preprocessing.shape
+        return Network(source, side, len(self.classes), weights=self.weights, channels=channels)
+
+    def halved(self) -> "Model":
+        """For `save`, with filters and matrices rounded to float16. `load_model` widens them again."""
+        weights = {name: w.astype(np.float16) if w.ndim > 1 else w for name, w in self.weights.items()}
+        return dataclasses.replace(self, weights=weights)
+
+    def save(self, path: Path) -> None:
+        description = {
+            "layers": self.layers,
+            "preprocessing": dataclasses.asdict(self.preprocessing),
+            "pixel_scale": self.pixel_scale,
+            "classes": self.classes,
+            "training": self.training,
+            "category_ids": self.category_ids,
+            "merges": self.merges,
+            "temperature": self.temperature,
+        }
+        groups = {"weights": self.weights, "learnt": {"fingerprints": self.fingerprints}}
+        if self.usual_novelty is not None:
+            groups["usual"] = {"novelty": self.usual_novelty}
+        fitted = {"calibration": self.calibration, "statistics": self.statistics}
+        storage.save(path, "model", description, groups | {name: vars(part) for name, part in fitted.items() if part})
+
+
+def learnt_by(models: Iterable[Model]) -> np.ndarray:
+    """The fingerprints of the images that any of them learnt from."""
+    return np.concatenate([_no_fingerprints(), *(model.fingerprints for model in models)])
+
+
+def model_file(name: str | Path) -> Path:
+    """For a run folder, a `model.h5`, or the word "pretrained"."""
+    if str(name) == "pretrained":
+        return PRETRAINED
+    return Path(name) / MODEL if Path(name).is_dir() else Path(name)
+
+
+def member_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def member_folders(folder: Path) -> list[Path]:
+    """Those in which a run has started."""
+    return sorted(run.parent for run in folder.glob(f"seed-*/{RECIPE}"))
+
+
+def members_of(name: Path) -> list[Path]:
+    """The runs in a folder that `train --seeds` wrote. Any other model stands for itself."""
+    if str(name) == "pretrained" or model_file(name).exists():
+        return [name]
+    return member_folders(name) or [name]
+
+
+def load_model(name: str | Path) -> Model:
+    if (members := members_of(Path(name))) != [Path(name)]:
+        raise UserError(f"{name} holds an ensemble, and this takes one model. Name a member, such as {members[0]}.")
+    description, groups = storage.load(
+        model_file(name), "model", "`train --resume` writes it again from the checkpoint."
+    )
+    description["preprocessing"] = Preprocessing(**description["preprocessing"])
+    return Model(
+        **description,
+        weights={name: w.astype(np.float32) if w.dtype == np.float16 else w for name, w in groups["weights"].items()},
+        fingerprints=groups["learnt"]["fingerprints"],
+        calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
+        statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,
+        usual_novelty=groups.get("usual", {}).get("novelty"),
+    )

@@ -1,1 +1,0 @@
-"""The result files of `predict` and `evaluate`."""

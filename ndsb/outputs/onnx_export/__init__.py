@@ -1,5 +1,0 @@
-"""A model as an ONNX file. Importing this needs the `onnx` extra."""
-
-from ndsb.outputs.onnx_export.classifier import as_onnx
-
-__all__ = ["as_onnx"]

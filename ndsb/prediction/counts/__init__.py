@@ -1,0 +1,1 @@
+"""Each sample's counts and concentrations."""

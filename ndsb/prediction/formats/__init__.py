@@ -1,0 +1,46 @@
+"""Each `--format`, and the two that are plain tables."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ndsb.datasets import Listing
+from ndsb.prediction.formats import ecotaxa, ifcb
+from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
+from ndsb.prediction.results import Results
+from ndsb.support.tables import writing_table
+
+
+class Format(NamedTuple):
+    write: Callable[[Path, Results], None]
+    needs_scores: bool = False
+    is_folder: bool = False
+    # Refuses, before any work, the images or classes that the format cannot hold.
+    check: Callable[[Listing, list[str]], None] | None = None
+
+
+def write_labels(path: Path, results: Results) -> None:
+    with writing_table(path, ["image", "sample", "label", "probability"]) as write_row:
+        for record, label, probability in results:
+            write_row([record.id, record.sample, results.name_of(label)], [probability])
+
+
+def kaggle_columns(classes: list[str]) -> list[str]:
+    return list(KAGGLE_CLASSES) if set(classes) == set(KAGGLE_CLASSES) else classes
+
+
+def write_kaggle(path: Path, results: Results) -> None:
+    names = kaggle_columns(results.ensemble.classes)
+    columns = [results.ensemble.classes.index(name) for name in names]
+    with writing_table(path, ["image", *names]) as write_row:
+        for records, rows in results.pages():
+            for record, scores in zip(records, results.spool.scores(rows)[:][:, columns].tolist(), strict=True):
+                write_row([record.id], scores)
+
+
+FORMATS = {
+    "labels": Format(write_labels),
+    "kaggle": Format(write_kaggle, needs_scores=True),
+    "ifcb": Format(ifcb.write_class_files, needs_scores=True, is_folder=True, check=ifcb.check),
+    "ecotaxa": Format(ecotaxa.write_import_table, check=ecotaxa.check),
+}

@@ -1,0 +1,191 @@
+import io
+import struct
+import zlib
+from dataclasses import asdict
+
+import numpy as np
+import PIL
+import pytest
+from PIL import ExifTags, Image
+
+from ndsb.datasets import Preprocessing, UnreadableImage
+from ndsb.datasets.images.decoding import decode, in_grey, is_colourful, to_picture
+from ndsb.datasets.images.plain_jpeg import plain_jpeg
+from ndsb.datasets.images.resizing import resized
+from ndsb.errors import UserError
+
+PLAIN = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
+COLOURED = np.dstack([PLAIN, PLAIN[::-1], 255 - PLAIN])
+
+
+def encode(image, format, **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def with_reversed_palette():
+    image = Image.fromarray(255 - PLAIN)
+    image.putpalette([255 - index for index in range(256) for _ in "RGB"])
+    return image
+
+
+@pytest.mark.parametrize(
+    ("image", "format"),
+    [
+        (Image.fromarray(PLAIN), "BMP"),
+        (Image.fromarray(PLAIN.astype(np.uint16) * 257), "PNG"),
+        (Image.fromarray((PLAIN.astype(np.uint16) * 257).astype(">u2")), "TIFF"),
+        (Image.fromarray(PLAIN.astype(np.int32) * 257), "TIFF"),
+        (Image.fromarray(PLAIN.astype(np.int32)), "TIFF"),
+        (Image.fromarray(PLAIN.astype(np.float32)), "TIFF"),
+        (Image.fromarray(PLAIN.astype(np.float32) / 255), "TIFF"),
+        (with_reversed_palette(), "PNG"),
+        (Image.fromarray(PLAIN).convert("RGB"), "PNG"),
+        (Image.fromarray(PLAIN).convert("RGBA"), "PNG"),
+        (Image.fromarray(PLAIN).convert("LA"), "PNG"),
+        (Image.fromarray(PLAIN).convert("CMYK"), "TIFF"),
+    ],
+    ids=lambda value: getattr(value, "mode", value),
+)
+def test_every_mode_gives_the_plain_8_bit_picture(image, format):
+    content = encode(image, format)
+    np.testing.assert_array_equal(in_grey(decode(content)), PLAIN, strict=True)
+    np.testing.assert_array_equal(decode(content, colour=False), PLAIN, strict=True)
+
+
+@pytest.mark.parametrize(("format", "tolerance"), [("PNG", 0), ("TIFF", 0), ("JPEG", 2)])
+def test_exif_rotation_is_undone(format, tolerance):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    content = encode(Image.fromarray(np.rot90(PLAIN)), format, exif=exif, **{"quality": 100} if tolerance else {})
+    np.testing.assert_allclose(decode(content).astype(int), PLAIN, atol=tolerance)
+
+
+def test_transparent_pixels_are_white_background():
+    image = Image.fromarray(np.array([[[0, 0, 0, 0], [0, 0, 0, 255]]], np.uint8))
+    assert decode(encode(image, "PNG"), colour=False).tolist() == [[255, 0]]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "BMP"])
+def test_a_truncated_file_is_never_read_as_a_partly_blank_picture(format):
+    content = encode(Image.fromarray(PLAIN), format)
+    with pytest.raises(UnreadableImage, match="damaged"):
+        decode(content[:-100])
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"", "empty"),
+        (b"<html>", "not an image"),
+        (encode(Image.new("F", (2, 2), np.nan), "TIFF"), "NaN"),
+        (encode(Image.new("F", (2, 2), 1e9), "TIFF"), "outside 0 to 65,535"),
+    ],
+    ids=["empty", "text", "nan", "out of range"],
+)
+def test_an_unreadable_file_gives_its_reason(content, reason):
+    with pytest.raises(UnreadableImage, match=reason):
+        decode(content)
+
+
+@pytest.mark.parametrize("side", [7_100, 10_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    content = bytearray(encode(Image.fromarray(PLAIN), "PNG"))
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    with pytest.raises(UnreadableImage, match="limit of 50,000,000 pixels"):
+        decode(bytes(content))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"comment": "x"}])
+def test_the_short_ways_to_a_jpegs_pixels_agree_with_pillow(mode, options):
+    content = encode(Image.fromarray(COLOURED).convert(mode), "JPEG", **options)
+    expected = to_picture(Image.open(io.BytesIO(content)))
+    assert (plain_jpeg(content) is None) == (mode == "CMYK" or "progressive" in options)
+    np.testing.assert_array_equal(decode(content), expected, strict=True)
+    np.testing.assert_array_equal(decode(content, colour=False), in_grey(expected), strict=True)
+
+
+def framed(ink, margin=1, background=255):
+    return np.pad(np.asarray(ink, np.uint8), margin, constant_values=background)
+
+
+def test_pad_keeps_the_aspect_centres_and_inverts():
+    expected, picture = np.zeros((1, 8, 8), np.uint8), framed(np.full((2, 6), 55))
+    expected[0, 3:5, 1:7] = 200
+    pixels, size = Preprocessing(8).apply(picture)
+    np.testing.assert_array_equal(pixels, expected, strict=True)
+    assert size == (4, 8)
+    np.testing.assert_array_equal(Preprocessing(8).apply(picture.T).pixels, expected.mT)
+
+
+def test_stretch_fills_the_square_bilinearly():
+    square = Preprocessing(4, "stretch").apply(np.array([[255, 55]], np.uint8)).pixels
+    assert square.tolist() == [[[0, 50, 150, 200]] * 4]
+
+
+def test_resizing_agrees_with_pillow():
+    rng = np.random.default_rng(0)
+    # Other versions may make their two passes in the other order.
+    tolerance = 0 if int(PIL.__version__.split(".")[0]) == 13 else 1
+    for rows, columns, height, width in rng.integers(1, 100, (200, 4)).tolist():
+        plane = rng.integers(0, 256, (rows, columns), np.uint8)
+        expected = Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
+        np.testing.assert_allclose(resized(plane, height, width).astype(int), expected, atol=tolerance)
+
+
+def test_a_hairline_picture_keeps_one_row():
+    picture = np.uint8([[255] * 300 + [0] * 200])
+    assert Preprocessing(8).apply(picture).pixels.any(axis=2).sum() == 1
+
+
+@pytest.mark.parametrize(("background", "organism"), [(255, 0), (0, 255), (160, 0), (100, 255)])
+def test_white_black_and_grey_backgrounds_give_the_same_ink(background, organism):
+    pixels = Preprocessing(6).apply(framed(np.full((2, 2), organism), 2, background)).pixels
+    np.testing.assert_array_equal(pixels[0], framed(np.full((2, 2), 255), 2, background=0))
+
+
+def test_trimming_makes_the_margin_count_for_nothing():
+    narrow, wide = (Preprocessing(16, trim=True).apply(framed(PLAIN // 2, margin)) for margin in (1, 30))
+    np.testing.assert_array_equal(narrow.pixels, wide.pixels)
+    assert narrow.size == wide.size == (28, 38)
+
+
+def test_a_blank_picture_can_be_trimmed():
+    assert not Preprocessing(8, trim=True).apply(np.full((5, 5), 255, np.uint8)).pixels.any()
+
+
+@pytest.mark.parametrize(("bar", "height"), [(np.s_[-5:-3, 9:40], 40), (np.s_[-9:-3, 9:40], 71), (np.s_[-5:-3], 71)])
+def test_a_scale_bar_is_cropped_but_an_organism_in_its_place_is_not(bar, height):
+    picture = np.vstack([framed(PLAIN, 10), np.full((31, 50), 255, np.uint8)])
+    picture[bar] = 0
+    assert Preprocessing(8).apply(picture).size == (height, 50)
+
+
+def test_colour_keeps_the_channels_apart_and_takes_grey_pictures_too():
+    picture, way = np.zeros((3, 3, 3), np.uint8), Preprocessing(3, colour=True)
+    picture[1, 1] = 200, 100, 0
+    assert way.apply(picture).pixels[:, 1, 1].tolist() == [200, 100, 0]
+    assert way.apply(picture[..., 0]).pixels[:, 1, 1].tolist() == [200] * 3
+
+
+def test_a_grey_picture_saved_as_rgb_is_not_colourful():
+    assert (is_colourful(np.dstack([PLAIN] * 3)), is_colourful(COLOURED)) == (False, True)
+
+
+def test_preprocessing_is_stored_as_plain_settings():
+    assert asdict(Preprocessing(8)) == {"side": 8, "fit": "pad", "trim": False, "colour": False}
+
+
+@pytest.mark.parametrize("settings", [(0,), (8.0,), (True,), (10**6,), (8, "crop")])
+def test_bad_settings_are_refused(settings):
+    with pytest.raises(UserError, match="must be"):
+        Preprocessing(*settings)
+
+
+@pytest.mark.parametrize("picture", [PLAIN / 255, PLAIN[None], PLAIN[:0]])
+def test_an_array_that_is_not_a_picture_is_refused(picture):
+    with pytest.raises(UserError, match="must be a uint8 array"):
+        Preprocessing(8).apply(picture)

@@ -1,0 +1,183 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
+
+from ndsb import predict
+from ndsb.datasets import Preprocessing, fingerprint
+from ndsb.evaluate import main
+from ndsb.model.calibration import Calibration, FeatureStatistics
+
+
+@pytest.fixture
+def tiny(tmp_path_factory):
+    return tiny_run(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture
+def data(tiny, tmp_path):
+    return shutil.copytree(tiny.data, tmp_path / "data")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "scores"
+
+
+@pytest.fixture
+def evaluate(tiny, out):
+    def evaluate(*more, models=(tiny.run,), out=out):
+        return main([*map(str, more), f"--out={out}", *(f"--model={model}" for model in models)])
+
+    return evaluate
+
+
+@pytest.fixture
+def held_out(tiny):
+    return [image.removeprefix("'") for image in probabilities(tiny.run / "validation.csv")]
+
+
+def metrics_in(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def test_a_runs_own_data_gives_its_own_validation(tiny, evaluate, out, capsys):
+    assert evaluate(tiny.data) == 0
+    assert (out / "validation.csv").read_bytes() == (tiny.run / "validation.csv").read_bytes()
+    metrics = metrics_in(out)
+    assert (metrics["n_validation"], metrics["n_learnt"]) == (9, 27)
+    assert metrics["log_loss"] == pytest.approx(tiny.metrics["log_loss"])
+    assert "a model learnt from them: 27." in capsys.readouterr().out
+
+
+def test_learnt_images_are_known_under_new_names_and_as_jpeg(evaluate, data, held_out, out, capsys):
+    for image in held_out:
+        (data / image).unlink()
+    for path in list(data.rglob("*.png")):
+        with Image.open(path) as picture:
+            picture.save(path.with_name(f"new_{path.stem}.jpg"), quality=90)
+        path.unlink()
+    assert evaluate(data) == 2
+    assert "No image is left to score: a model learnt from 27 of these 27." in capsys.readouterr().err
+    assert not out.exists()
+
+
+def test_an_ensemble_is_scored_as_it_predicts_on_what_no_model_learnt(tiny, evaluate, held_out, tmp_path, out):
+    learnt = fingerprint(np.asarray(Image.open(tiny.data / held_out[-1])))
+    changes = {"classes": CLASSES[::-1], "preprocessing": Preprocessing(16, "stretch")}
+    other = variant(tiny, tmp_path / "m.h5", fingerprints=learnt[None], **changes)
+    assert evaluate(tiny.data, "--views=2", models=[tiny.run, other]) == 0
+    metrics, found = metrics_in(out), probabilities(out / "validation.csv")
+    assert (metrics["n_learnt"], metrics["views"]) == (28, [2, 2])
+    assert [image.removeprefix("'") for image in found] == held_out[:-1]
+    options = [f"--model={tiny.run}", f"--model={other}", "--views=2", "--format=kaggle"]
+    assert predict.main([str(tiny.data), *options, f"--out={tmp_path / 'p.csv'}"]) == 0
+    assert_same(probabilities(tmp_path / "p.csv"), found)
+
+
+def test_classes_are_matched_by_name_and_unknown_ones_left_out(tiny, evaluate, data, out, capsys):
+    (data / "=1+1").rename(data / "zoea")
+    assert evaluate(data) == 0
+    header, rows = read_table(out / "validation.csv")
+    assert header == ["image", "label", *COLUMNS]
+    assert [row[1] for row in rows] == ["Cératium"] * 3 + ["a,b"] * 3
+    table, labels = np.array([row[2:] for row in rows], float), [1, 1, 1, 2, 2, 2]
+    metrics = metrics_in(out)
+    assert metrics["log_loss"] == pytest.approx(-np.log(table[range(6), labels]).mean())
+    assert metrics["accuracy"] == pytest.approx(np.mean(table.argmax(axis=1) == labels))
+    assert (metrics["unknown_classes"], metrics["n_learnt"]) == ({"zoea": 12}, 18)
+    assert "does not know their class: 12, in zoea." in capsys.readouterr().out
+
+
+def test_data_with_no_known_class_is_a_mistake(tiny, evaluate, tmp_path, capsys):
+    assert evaluate(tiny.data, models=[variant(tiny, tmp_path / "m.h5", classes=["x", "y", "z"])]) == 2
+    assert "knows none of these classes: =1+1, Cératium, a,b" in capsys.readouterr().err
+
+
+def test_a_list_chooses_the_images_but_cannot_bring_back_learnt_ones(tiny, evaluate, held_out, tmp_path, out):
+    everything = [path.relative_to(tiny.data).as_posix() for path in tiny.data.rglob("*.png")]
+    for listed, counts in [(held_out[-2:], (2, 0)), (everything, (9, 27))]:
+        (tmp_path / "list.txt").write_text("\n".join(listed), "utf-8")
+        assert evaluate(tiny.data, f"--validation-list={tmp_path / 'list.txt'}") == 0
+        assert (metrics_in(out)["n_validation"], metrics_in(out)["n_learnt"]) == counts
+
+
+def test_an_unreadable_file_is_named_and_the_rest_scored(evaluate, data, held_out, out):
+    (data / held_out[0]).write_bytes(b"")
+    assert evaluate(data) == 1
+    metrics = metrics_in(out)
+    assert (metrics["n_validation"], metrics["skipped"]) == (8, 1)
+    assert list(metrics["skipped_images"]) == held_out[:1]
+
+
+def test_a_runs_own_scores_are_not_overwritten(tiny, evaluate, tmp_path, capsys):
+    run = shutil.copytree(tiny.run, tmp_path / "run")
+    assert evaluate(tiny.data, out=run) == 2
+    assert "holds a run" in capsys.readouterr().err
+    assert metrics_in(run) == tiny.metrics
+
+
+def test_the_report_is_the_same_each_time_and_names_no_place(tiny, evaluate, tmp_path, out):
+    assert evaluate(tiny.data) == evaluate(tiny.data, out=tmp_path / "again") == 0
+    page = (out / "report.html").read_text("utf-8")
+    assert page == (tmp_path / "again" / "report.html").read_text("utf-8")
+    assert f"<dd>{tiny.metrics['log_loss']:.3f}</dd>" in page and "a model learnt from them: 27." in page
+    assert all(name in page for name in CLASSES) and str(tmp_path.parent) not in page
+
+
+def calibrated_on(tiny, images, share, path):
+    fingerprints = np.array([fingerprint(np.asarray(Image.open(tiny.data / image))) for image in images])
+    even = np.full((len(images), 3), 1 / 3)
+    calibration = Calibration(np.zeros(len(images), int), even, fingerprints, even[0], even[0])
+    return variant(tiny, path, calibration=calibration, training=tiny.model.training | {"calibration": share})
+
+
+@pytest.mark.parametrize(
+    ("share", "counts", "said"),
+    [(0.1, [7, 2, 0], "was calibrated on them: 2."), (0, [9, 0, 2], "were chosen, which flatters it: 2.")],
+)
+def test_calibration_images_are_left_out_unless_they_are_the_runs_validation(
+    tiny, evaluate, held_out, tmp_path, out, capsys, share, counts, said
+):
+    assert evaluate(tiny.data, models=[tiny.run, calibrated_on(tiny, held_out[:2], share, tmp_path / "m.h5")]) == 0
+    assert [metrics_in(out)[key] for key in ("n_validation", "n_calibrated", "n_chosen_on")] == counts
+    assert said in capsys.readouterr().out
+
+
+def test_only_learnt_and_calibration_images_leave_nothing_to_score(tiny, evaluate, held_out, tmp_path, capsys):
+    assert evaluate(tiny.data, models=[calibrated_on(tiny, held_out, 0.1, tmp_path / "m.h5")]) == 2
+    assert "learnt from 27 of these 36 and was calibrated on 9." in capsys.readouterr().err
+
+
+def test_labels_are_merged_and_dropped_as_in_training(tiny, evaluate, data, tmp_path, out, capsys):
+    (data / "=1+1").rename(data / "zoea")
+    (data / "a,b").rename(data / "bubbles")
+    (tmp_path / "list.txt").write_text("\n".join(f"{p.parent.name}/{p.name}" for p in data.rglob("*.png")), "utf-8")
+    model = variant(tiny, tmp_path / "m.h5", merges={"zoea": "Cératium", "bubbles": ""})
+    assert evaluate(data, f"--validation-list={tmp_path / 'list.txt'}", models=[model]) == 0
+    assert [row[1] for row in read_table(out / "validation.csv")[1]] == ["Cératium"] * 6
+    assert (metrics_in(out)["n_dropped"], metrics_in(out)["unknown_classes"]) == (12, {})
+    assert "training dropped their class: 12." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("distance", "n_novel"), [(0, 0), (2, 9)])
+def test_images_that_do_not_suit_the_model_get_the_fine_tuning_command(
+    tiny, evaluate, tmp_path, out, capsys, distance, n_novel
+):
+    statistics = FeatureStatistics(np.zeros((6, 6), np.float32), np.full((1, 6), distance, np.float32))
+    assert evaluate(tiny.data, models=[variant(tiny, tmp_path / "m.h5", statistics=statistics)]) == 0
+    assert metrics_in(out)["n_novel"] == n_novel
+    assert (f"--init {tmp_path / 'm.h5'}" in capsys.readouterr().err) == (n_novel > 0)
+    assert ("needs fine-tuning" in (out / "report.html").read_text("utf-8")) == (n_novel > 0)
+
+
+def test_a_class_of_one_image_is_scored_without_remark(evaluate, data, held_out, out, capsys):
+    kept = data / held_out[0]
+    for path in set(kept.parent.iterdir()) - {kept}:
+        path.unlink()
+    assert evaluate(data) == 0
+    assert metrics_in(out)["n_validation"] == 7
+    assert "only one image" not in capsys.readouterr().err

@@ -1,0 +1,184 @@
+"""report.html: its figures, the networks that it can draw, and how a browser shows it."""
+
+import dataclasses
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytensor.tensor as pt
+import pytest
+from scipy.signal import convolve2d
+from tiny_run import tiny_run
+
+from ndsb import layers
+from ndsb.datasets import load_dataset
+from ndsb.evaluation.report import Tally, charts, write_report
+from ndsb.evaluation.report.confusion import LARGEST_GROUP, confused_groups
+from ndsb.evaluation.report.convolutions import convolution_views
+from ndsb.evaluation.report.tally import PICTURES_SHOWN, class_scores
+from ndsb.inference.predictor import Predictor
+from ndsb.networks.building import Network
+
+ODD_NAMES = ["other<Biota", "=1+1", "Cératium", "a,b", '"><b>bold</b>', "{{ 7 * 7 }}", "&amp;", "long_" * 30]
+CLASSES = ODD_NAMES + [f"taxon_{number}" for number in range(113)]
+SIDE = 12
+
+
+def dataset_of(labels, classes, channels=1):
+    def pixels(indices):
+        return np.random.default_rng(indices[0]).integers(256, size=(1, channels, SIDE, SIDE), dtype=np.uint8)
+
+    sizes = np.full((len(labels), 2), SIDE)
+    return SimpleNamespace(
+        ids=[f"{classes[label]}/{row}.png" for row, label in enumerate(labels)],
+        classes=classes,
+        labels=np.array(labels),
+        sizes=sizes,
+        pixels=pixels,
+        batch=lambda indices: (pixels(indices), sizes[indices]),
+    )
+
+
+def random_tally(classes, size, batch_size=100, channels=1):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(len(classes), size=size)
+    answers = np.where(rng.random(size) < 0.6, labels, (labels + rng.integers(4, size=size)) % len(classes))
+    sureness = rng.uniform(0.3, 1, (size, 1))
+    probabilities = sureness * np.eye(len(classes))[answers] + (1 - sureness) / len(classes)
+    tally = Tally(dataset_of(labels, classes, channels), np.full(len(classes), 0.4))
+    for batch in np.array_split(np.arange(size), size // batch_size):
+        tally.add(batch, probabilities[batch], 0.0)
+    return tally
+
+
+def history_of(epochs):
+    return [
+        {"epoch": n, "train_loss": 2 / n, "validation_loss": 1 + 1 / n, "validation_accuracy": 0.7 - 0.5 / n}
+        for n in range(1, epochs + 1)
+    ]
+
+
+def with_convolution(rng, inputs, n_classes):
+    channels = inputs.images.type.shape[1]
+    maps = layers.ConvLayer(rng, pt.sqrt(inputs.images), (4, channels, 3, 3), "valid", name="<mine>").output
+    normalised = layers.BatchNormLayer(maps, 4, name="norm", activation=layers.relu).output
+    return layers.LogisticLayer(layers.global_pool(normalised), 4, n_classes).logits
+
+
+def without_convolution(rng, inputs, n_classes):
+    return layers.LogisticLayer(inputs.sizes, 2, n_classes).logits
+
+
+def page_of(folder, tally, build=with_convolution, channels=1, epochs=5):
+    network = Network(build, SIDE, len(tally.dataset.classes), channels=channels)
+    metrics = {"accuracy": 0.7, "log_loss": 1.2, "epoch": epochs, "unknown_classes": {"<b>new": 3}}
+    write_report(folder, tally, metrics, SimpleNamespace(pixel_scale=255.0), network, history_of(epochs))
+    return (folder / "report.html").read_text("utf-8")
+
+
+def test_the_figures_of_five_images_are_those_worked_out_on_paper():
+    tally = Tally(dataset_of([0, 0, 0, 1, 1], ["a", "b"]), np.array([0.5, 0.7]))
+    of_a = np.array([0.85, 0.05, 0.35, 0.15, 0.25])
+    tally.add(np.arange(5), np.transpose([of_a, 1 - of_a]), np.array([0, 0, 0, 0, 2]))
+    assert np.array(class_scores(tally.likeliest, 2)).tolist() == [[3, 2], [1, 4], [1, 2], [0, 0]]
+    assert np.array(class_scores(tally.decided, 2)).tolist() == [[3, 2], [1, 2], [1, 1], [1, 1]]
+    assert ([m.image for m in tally.suspects], [m.image for m in tally.worst], tally.n_novel) == ([1], [2], 1)
+    assert charts.calibration_error(tally.by_confidence) == pytest.approx((0.3 + 0.95 + 0.65 + 0.25) / 5)
+
+
+def test_the_page_does_not_depend_on_the_batches_and_keeps_few_pictures(tmp_path):
+    tallies = [random_tally(CLASSES[:20], 2000, batch_size) for batch_size in (2000, 50)]
+    assert page_of(tmp_path, tallies[0]) == page_of(tmp_path, tallies[1])
+    assert len({*tallies[1].suspects, *tallies[1].worst}) == 2 * PICTURES_SHOWN
+
+
+def test_classes_that_are_taken_for_each_other_share_a_small_matrix():
+    pairs = Counter({(n, n): 20 for n in range(120)} | {(n, n + 60): 5 for n in range(60)} | {(120, 0): 1})
+    groups = confused_groups(pairs)
+    assert sorted(index for group in groups for index in group) == list(range(121))
+    assert max(map(len, groups)) <= LARGEST_GROUP and len(groups) <= 9
+    assert all(n + 60 in group for group in groups for n in group if n < 60)
+
+
+def test_the_matrices_hold_every_image_once(tmp_path):
+    section = page_of(tmp_path, random_tally(CLASSES, 1000)).partition('class="matrices"')[2]
+    assert sum(map(int, re.findall(r">(\d+)</td>", section))) == 1000
+
+
+def test_an_id_that_is_a_whole_path_loses_its_place(tmp_path):
+    tally = random_tally(["a", "b"], 100)
+    tally.dataset.ids = [f"/home/someone/{image}" for image in tally.dataset.ids]
+    page = page_of(tmp_path, tally)
+    assert "someone" not in page and re.search(r'alt="a/\d+\.png"', page)
+
+
+def test_feature_maps_are_the_convolution_after_its_batch_norm():
+    network = Network(with_convolution, SIDE, 3)
+    image = np.random.default_rng(0).random((1, 1, SIDE, SIDE), np.float32)
+    [view] = convolution_views(network, image, np.zeros((1, 2), np.float32))
+    expected = [convolve2d(np.sqrt(image[0, 0]), weights[0], "valid").clip(0) for weights in view.filters]
+    assert view.name == "<mine>"
+    np.testing.assert_allclose(view.maps, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("build", "channels", "epochs", "n_filters"),
+    [(with_convolution, 3, 1, 4), (without_convolution, 1, 5000, 0)],
+)
+def test_any_network_and_length_of_run_makes_a_small_page(tmp_path, build, channels, epochs, n_filters):
+    page = page_of(tmp_path, random_tally(CLASSES[:3], 100, channels=channels), build, channels, epochs)
+    assert page.count('class="filter"') == n_filters
+    assert ("has none of ndsb's convolutions" in page) == (n_filters == 0)
+    assert len(page) < 150_000 and not re.search(r"\b(nan|inf)\b[,%<]", page)
+
+
+def test_a_runs_batches_pass_through_the_tally_unchanged(tmp_path_factory):
+    tiny = tiny_run(tmp_path_factory.getbasetemp())
+    model = dataclasses.replace(tiny.model, temperature=2.0, calibration=SimpleNamespace(thresholds=np.full(3, 2)))
+    dataset = load_dataset([tiny.data], model.preprocessing)
+    predictor, tally = Predictor(model.network(), model.pixel_scale, temperature=model.temperature), Tally(dataset)
+    [(_, views)] = tally.batches(model, predictor, np.arange(36))
+    np.testing.assert_array_equal(views, predictor.views(*dataset.batch(np.arange(36))))
+    assert class_scores(tally.decided, 3).unclassified.tolist() == [12, 12, 12]
+
+
+# The report runs no script, so a page around it does the looking.
+ONLOOKER = """<!doctype html><meta charset="utf-8">
+<iframe src="report.html" width="1280"></iframe><iframe src="report.html" width="400"></iframe><pre></pre>
+<script>onload = () => {
+  const page = frames[0].document, all = selector => [...page.querySelectorAll(selector)];
+  document.querySelector("pre").textContent = JSON.stringify({
+    classes: all("#classes tbody th").map(cell => cell.innerText.trim()),
+    rows: all(".matrix th.text").map(cell => cell.innerText),
+    sections: all("section").map(section => section.id),
+    links: all("[href]").map(link => link.getAttribute("href").slice(1)),
+    foreign: all("script, b, mine, link, [src]:not([src^='data:'])").length,
+    pictures: all("img").map(image => image.naturalWidth),
+    curves: all("polyline").map(line => line.getTotalLength()),
+    cut_off: all(".wide").filter(box => box.scrollWidth > box.clientWidth).length,
+    overflow: [0, 1].map(n => frames[n].document.documentElement.scrollWidth > frames[n].innerWidth),
+  });
+};</script>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+def test_chromium_shows_121_classes_with_their_names_as_text(tmp_path):
+    page_of(tmp_path, random_tally(CLASSES, 1000))
+    (tmp_path / "onlooker.html").write_text(ONLOOKER)
+    flags = [f"--disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    flags += ["--headless", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "onlooker.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", shown)[1]))
+    assert seen["classes"] == CLASSES and sorted(seen["rows"]) == sorted(CLASSES)
+    assert seen["links"] == seen["sections"] and len(seen["sections"]) == 7
+    assert len(seen["pictures"]) > 121 and min(seen["pictures"]) > 0
+    assert len(seen["curves"]) == 8 and min(seen["curves"]) > 0
+    assert (seen["foreign"], seen["cut_off"], seen["overflow"]) == (0, 0, [False, False])

@@ -1,0 +1,69 @@
+"""Against PyTorch, with ImageNet's weights."""
+
+import numpy as np
+import pytensor
+import pytest
+
+from ndsb.datasets import Preprocessing
+from ndsb.errors import UserError
+from ndsb.recipes import as_toml, make_recipe
+from ndsb.training.folder import stored_recipe
+from ndsb.training.transfer import first_model
+
+hub = pytest.importorskip("huggingface_hub")
+
+
+def torch_features(weights, x):
+    from torch.nn import functional
+
+    def normalised(x, conv, norm, stride=1):
+        w = weights[f"{conv}.weight"]
+        terms = [weights[f"{norm}.{role}"] for role in ("running_mean", "running_var", "weight", "bias")]
+        return functional.batch_norm(functional.conv2d(x, w, None, stride, w.shape[-1] // 2), *terms)
+
+    x = functional.max_pool2d(normalised(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for block in [f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)]:
+        shrinks = f"{block}.downsample.0.weight" in weights
+        branch = normalised(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks).relu()
+        shortcut = normalised(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else x
+        x = (normalised(branch, f"{block}.conv2", f"{block}.bn2") + shortcut).relu()
+    return x.mean((2, 3))
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_its_features_match_pytorchs(colour):
+    torch = pytest.importorskip("torch", reason="needs PyTorch, which the `benchmarks` extra brings")
+    from safetensors.torch import load_file
+
+    recipe, way = make_recipe("resnet18", n_stages=4, hidden=0, sizes=False), Preprocessing(96, colour=colour)
+    try:
+        weights = load_file(hub.hf_hub_download(recipe.hub, "model.safetensors"))
+    except OSError:
+        pytest.skip("needs the Hugging Face hub")
+    _, network = first_model(recipe, way, ["a", "b"], None, None)
+    images = np.random.default_rng(0).normal(size=(8, *way.shape)).astype(np.float32)
+    ours = pytensor.function([network.inputs.images], network.features, mode="FAST_COMPILE")(images)
+    theirs = torch_features(weights, torch.tensor(images).expand(-1, 3, -1, -1)).numpy()
+    assert theirs.max() > 1
+    np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=0)
+
+
+def test_it_can_stop_after_two_stages_and_gain_a_hidden_layer():
+    recipe = make_recipe("resnet18", hub="", n_stages=2, hidden=8, sizes=True)
+    weights = first_model(recipe, Preprocessing(96), ["a", "b"], None, None)[0].weights
+    assert (weights["hidden_W"].shape, weights["logistic_W"].shape) == ((128 + 32, 8), (8, 2))
+
+
+def test_a_run_from_before_it_could_drop_stages_keeps_all_four(tmp_path):
+    lines = as_toml(make_recipe("resnet18")).splitlines()
+    (tmp_path / "recipe.toml").write_text("\n".join(x for x in lines if not x.startswith(("n_stages", "hidden"))))
+    assert stored_recipe(tmp_path).model_dump(include={"n_stages", "hidden"}) == {"n_stages": 4, "hidden": 0}
+
+
+def test_a_hub_that_cannot_be_reached_is_named(monkeypatch):
+    def refuse(*_):
+        raise ConnectionError("Connection refused.")
+
+    monkeypatch.setattr(hub, "hf_hub_download", refuse)
+    with pytest.raises(UserError, match=r"timm/resnet18.a1_in1k .* Connection refused"):
+        make_recipe("resnet18").starting_weights()

@@ -1,0 +1,210 @@
+"""What a lab gets from `predict`: honest labels, its own tools' formats, and counts."""
+
+import csv
+import shutil
+from collections import Counter
+
+import h5py
+import numpy as np
+import pytest
+from instrument_files import NEW_BIN, OLD_BIN, flat, write_bin, write_ecotaxa
+from PIL import Image
+from tiny_run import CLASSES, COLUMNS, probabilities, read_table, tiny_run, variant
+
+from ndsb.datasets import listing
+from ndsb.inference.ensemble import Ensemble
+from ndsb.model.calibration import FeatureStatistics
+from ndsb.predict import main
+from ndsb.prediction import job
+
+EMPTY_BIN = "D20200102T000000_IFCB001"
+
+
+@pytest.fixture
+def tiny(tmp_path_factory):
+    return tiny_run(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture(autouse=True)
+def in_small_pages(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 5)
+
+
+@pytest.fixture
+def model(tiny, tmp_path, monkeypatch):
+    """It gives every image the class `sure`, with probability 0.6, which is too little if `doubted`."""
+
+    def model(sure=1, doubted=False, **changes):
+        monkeypatch.setattr(Ensemble, "thresholds", np.full(3, 0.7 if doubted else 0.5))
+        weights = {"out_W": np.zeros((6, 3), "float32"), "out_b": np.log(np.eye(3, dtype="float32")[sure] * 2 + 1)}
+        usual = {"weights": tiny.model.weights | weights, "temperature": 1.0, "statistics": None}
+        return f"--model={variant(tiny, tmp_path / 'm.h5', **usual | changes)}"
+
+    return model
+
+
+@pytest.fixture
+def bins(tiny, tmp_path):
+    pictures = [np.asarray(Image.open(path)) for path in sorted(tiny.data.glob("*/000[01].png"))]
+    write_bin(tmp_path / "bins", NEW_BIN, [(n, 0, 0, picture) for n, picture in enumerate([flat(0, 0, 0), *pictures])])
+    write_bin(tmp_path / "bins", OLD_BIN, [(1, 0, 0, pictures[0])])
+    return str(write_bin(tmp_path / "bins", EMPTY_BIN, []).parent)
+
+
+def rows_of(path, **dialect):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file, **dialect))
+
+
+def test_a_doubtful_image_is_unclassified(tiny, model, tmp_path, capsys):
+    assert main([str(tiny.data), model(doubted=True), "--out=out.csv"]) == 0
+    assert {row["label"] for row in rows_of(tmp_path / "out.csv")} == {"unclassified"}
+    said = capsys.readouterr()
+    assert "Unclassified: 36" in said.out and "suit" not in said.err
+
+
+def test_an_input_unlike_anything_learnt_gets_the_fine_tuning_command(tiny, model, tmp_path, capsys):
+    far = FeatureStatistics(np.eye(6, dtype="float32"), np.full((1, 6), 99, "float32"))
+    assert main([str(tiny.data), model(statistics=far), "--out=out.csv"]) == 0
+    assert {row["label"] for row in rows_of(tmp_path / "out.csv")} == {"unclassified"}
+    assert f"ndsb train LABELLED --recipe fast --init {tmp_path}/m.h5 --minutes 5" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("usual", "warns"), [([0.4] * 3, True), ([0.4, 0.6, 0.4], False), (None, False)])
+def test_an_input_that_is_mostly_further_off_than_its_class_usually_is_does_not_suit(tiny, model, capsys, usual, warns):
+    halfway = FeatureStatistics(np.zeros((6, 6), "float32"), np.eye(1, 6, dtype="float32") / 2)
+    changed = model(statistics=halfway, usual_novelty=usual and np.float32(usual))
+    assert main([str(tiny.data), changed, "--out=out.csv"]) == 0
+    assert (f"do not suit the model: {tiny.data}" in capsys.readouterr().err) == warns
+
+
+def test_each_bin_gets_a_class_file_with_its_own_scores(tiny, bins, tmp_path):
+    for options in ["--format=ifcb", "--out=out"], ["--format=kaggle", "--out=scores.csv"], ["--out=labels.csv"]:
+        assert main([bins, f"--model={tiny.run}", *options]) == 0
+    scores, labels = probabilities(tmp_path / "scores.csv"), read_table(tmp_path / "labels.csv")[1]
+    in_ascii = dict(zip([*COLUMNS, "unclassified"], [b"=1+1", rb"C\xe9ratium", b"a,b", b"unclassified"], strict=True))
+    for name, numbers in {NEW_BIN: [2, 3, 4, 5, 6, 7], OLD_BIN: [1], EMPTY_BIN: []}.items():
+        with h5py.File(tmp_path / f"out/{name}_class.h5") as file:
+            expected = np.reshape([scores[f"{name}_{number:05}"] for number in numbers], (-1, 3))
+            np.testing.assert_allclose(file["output_scores"][:], expected, rtol=1e-6)
+            assert file["roi_numbers"][:].tolist() == numbers
+            assert file["output_classes"][:].tolist() == expected.argmax(axis=1).tolist()
+            assert list(file["class_name"]) == [in_ascii[row[2]] for row in labels if row[1] == name]
+            assert list(file["class_labels"]) == list(in_ascii.values())[:3]
+            assert list(file["class_labels_utf8"].asstr()) == CLASSES
+
+
+def test_a_class_file_has_all_that_smhis_has(tiny, real_data, tmp_path):
+    name = "D20220522T003051_IFCB134_class.h5"
+    assert main([str(real_data / "ifcb/smhi"), f"--model={tiny.run}", "--format=ifcb", "--out=out"]) == 1
+    with h5py.File(tmp_path / "out" / name) as ours, h5py.File(real_data / "ifcb/smhi" / name) as theirs:
+        assert list(ours["roi_numbers"]) == list(theirs["roi_numbers"])
+        for key, data in theirs.items():
+            assert (ours[key].ndim, ours[key].dtype.kind) == (data.ndim, data.dtype.kind)
+
+
+@pytest.mark.parametrize(
+    ("sure", "doubted", "label", "predicted", "blank"),
+    [
+        (1, False, "Cératium", ["predicted", "Cératium", "77"], ["predicted", "Cératium", "77"]),
+        (0, False, "'=1+1", ["predicted", "'=1+1", ""], ["predicted", "'=1+1", ""]),
+        (1, True, "unclassified", ["predicted", "krill", "5"], ["", "", ""]),
+    ],
+)
+def test_ecotaxa_gets_no_row_that_undoes_a_decision(tiny, model, tmp_path, sure, doubted, label, predicted, blank):
+    shutil.copy(tiny.data / "a,b/0000.png", "1.png")
+    rows = [
+        [status, "1.png", "s", status, "krill", "5"] for status in ("validated", "dubious", "discarded", "predicted")
+    ]
+    table = write_ecotaxa(tmp_path / "ecotaxa_in.tsv", [*rows, ["-7", "1.png", "s", "", "", ""]])
+    chosen = model(sure, doubted, category_ids={"Cératium": "77"})
+    assert main([str(table), chosen, "--format=ecotaxa", "--out=ecotaxa_out.tsv"]) == 0
+    assert (tmp_path / "ecotaxa_out.tsv").read_bytes().startswith(b"\xef\xbb\xbfobject_id\tobject_annotation_status\t")
+    assert [list(row.values()) for row in rows_of(tmp_path / "ecotaxa_out.tsv", delimiter="\t")] == [
+        ["[t]"] * 5 + ["[f]"],
+        ["predicted", *predicted, label, "0.600000"],
+        ["-7", *blank, label, "0.600000"],
+    ]
+
+
+def test_image_files_go_to_ecotaxa_as_new_objects(tiny, model, tmp_path, capsys):
+    assert main([str(tiny.data), model(), "--format=ecotaxa", "--out=out.tsv"]) == 0
+    last = rows_of(tmp_path / "out.tsv", delimiter="\t")[-1]
+    assert (last["img_file_name"], last["sample_id"]) == ("a,b/0011.png", "a,b")
+    assert "Rename it, as ecotaxa_out.tsv" in capsys.readouterr().out
+
+
+def test_counts_follow_the_labels_and_use_each_volume_that_is_known(tiny, bins, tmp_path):
+    (tmp_path / "samples.csv").write_text(f"sample,volume_l,subsampling\n{OLD_BIN},0.002,8")
+    options = [f"--model={tiny.run}", "--out=out.csv", "--counts=new/counts.csv", "--samples=samples.csv"]
+    assert main([bins, str(tiny.data), *options]) == 0
+    counts = rows_of(tmp_path / "new/counts.csv")
+    labelled = Counter((row["sample"], row["label"]) for row in rows_of(tmp_path / "out.csv"))
+    assert Counter({(row["sample"], row["class"]): int(row["count"]) for row in counts}) == labelled
+    water = {NEW_BIN: ("4", "1"), EMPTY_BIN: ("4", "1"), OLD_BIN: ("2", "8")} | dict.fromkeys(COLUMNS, ("", "1"))
+    assert {row["sample"]: (row["millilitres"], row["subsampling"]) for row in counts} == water
+
+
+def test_a_sample_with_unreadable_images_says_so_and_gets_no_false_concentration(tiny, tmp_path):
+    readable, images = {"lost": 0, "damaged": 3, "nearly_whole": 30, "whole": 3}, sorted(tiny.data.glob("*/*.png"))
+    for name, count in readable.items():
+        (folder := tmp_path / "cruise" / name).mkdir(parents=True)
+        for number, image in enumerate(images[:count]):
+            shutil.copy(image, folder / f"{number}.png")
+        if name != "whole":
+            (folder / "empty.png").touch()
+    (tmp_path / "samples.csv").write_text("sample,volume_ml\n" + "".join(f"{name},2\n" for name in readable))
+    assert main(["cruise", f"--model={tiny.run}", "--out=out.csv", "--counts=c.csv", "--samples=samples.csv"]) == 1
+    found = {
+        row["sample"]: (bool(row["per_ml"]), "not counted: 1" in row["note"]) for row in rows_of(tmp_path / "c.csv")
+    }
+    assert found == {
+        "lost": (False, True),
+        "damaged": (False, True),
+        "nearly_whole": (True, True),
+        "whole": (True, False),
+    }
+
+
+def test_scattered_samples_get_their_own_scores_also_after_a_stop(tiny, tmp_path, monkeypatch, capsys):
+    images, seen = sorted(tiny.data.glob("*/*.png"))[::3], {}
+    with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["image", "sample"], *zip(images, "abbabaaabbab", strict=True)])
+    arguments = ["t.csv", f"--model={tiny.run}", "--format=kaggle", "--out=out.csv", "--counts=counts.csv"]
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(job, "write_counts", interrupted)
+    assert main(arguments) == 130 and not (tmp_path / "out.csv").exists()
+    monkeypatch.setattr(
+        job,
+        "write_counts",
+        lambda _, samples, *__: seen.update({sample.name: sample.probabilities[:] for sample in samples}),
+    )
+    assert main(arguments) == 0 and "Resuming after 12 of 12" in capsys.readouterr().err
+    scores = np.array(list(probabilities(tmp_path / "out.csv").values()))
+    np.testing.assert_allclose(seen["b"], scores[[1, 2, 4, 8, 9, 11]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--format=ifcb", "--out=out"], "is for IFCB bins"),
+        (["--format=ifcb", "--out=samples.csv"], "is not a folder"),
+        (["--out=out.csv", "--samples=samples.csv"], "Add --counts"),
+        (["--out=out.csv", "--counts=./out.csv"], "the same file"),
+        (["--out=out.csv", "--counts=samples.csv", "--samples=samples.csv"], "Choose another --counts"),
+        (["--out=out.csv", "--counts=counts.csv", "--samples=samples.csv"], "names none of these samples"),
+        (["--out=labels.csv"], "would write over it"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_work(tiny, tmp_path, capsys, options, message):
+    shutil.copy(tiny.data / "a,b/0000.png", "1.png")
+    (tmp_path / "labels.csv").write_text("image,label\n1.png,krill")
+    (tmp_path / "samples.csv").write_text("sample,volume_ml\nelsewhere,5")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main([".", f"--model={tiny.run}", *options]) == 2
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
