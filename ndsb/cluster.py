@@ -73,6 +73,14 @@ def _check_versions(client: Any) -> None:
             raise UserError(f"{place} needs ndsb {__version__}, and has {found}. Start it in the same environment.")
 
 
+def train_on_cluster(address: str, rehearsal: Callable[[], None], runs: list[Callable[[], float]]) -> Iterator[float]:
+    with connect(address) as client:
+        # Numba's cache has no lock, so one worker compiles before all start.
+        list(run_on_cluster(client, [rehearsal]))
+        say(f"Training {len(runs)} runs. Each one's history.csv shows how far it is.")
+        yield from run_on_cluster(client, runs)
+
+
 def run_on_cluster(client: Any, jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
     """Each job's result, in order. A job has all of its worker's threads."""
     futures = [client.submit(_alone, job, pure=False) for job in jobs]

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +106,12 @@ def _train_seeds(options: argparse.Namespace) -> int:
         raise UserError("Say how many runs to train with --seeds N, where N is 1 or more.")
     recipe = make_recipe(**_python_recipe(options.recipe)[1] | _asked_for(options))
     code = _python_file(options.recipe)
-    folder, metrics = train_seeds(recipe, options.seeds, options.out, code, options.resume, options.scheduler)
+    run_all = None
+    if options.scheduler:
+        from ndsb.cluster import train_on_cluster
+
+        run_all = partial(train_on_cluster, options.scheduler)
+    folder, metrics = train_seeds(recipe, options.seeds, options.out, code, options.resume, run_all)
     print(
         f"The ensemble has log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "
         f"on {metrics['n_validation']:,} validation images. Use it with --model {folder}."

@@ -11,15 +11,19 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 
 # A part imports from the rows below it, or from its own row without a cycle.
 ROWS = [
-    {"__init__", "__main__", "train", "predict", "evaluate", "export", "download", "model_options"},
-    {"estimator", "cluster", "seeds", "outputs"},
-    {"training", "reports", "inference", "views", "ensemble", "scoring", "model", "calibration"},
-    {"recipes"},
+    {"__init__", "__main__", "train", "predict", "evaluate", "export", "download"},
+    {"estimator", "cluster", "downloading"},
+    {"prediction"},
+    {"training"},
+    {"evaluation"},
+    {"inference", "exporting"},
+    {"model"},
+    {"recipes", "networks"},
     {"layers", "updates", "init"},
     {"ops"},
-    {"datasets", "augment", "metrics"},
-    {"kernels"},
-    {"errors", "files", "tables", "storage", "extras", "cli", "progress", "wording", "run_files", "downloading"},
+    {"datasets"},
+    {"augment", "metrics", "kernels"},
+    {"cli", "errors", "support"},
 ]
 ROW_OF = {part: row for row, parts in enumerate(ROWS) for part in parts}
 

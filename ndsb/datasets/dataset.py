@@ -54,6 +54,9 @@ class Dataset:
     digest: str  # Of the ids, labels, samples and original pixels.
     _pixel_file: PixelFile
     samples: list[str | None] = field(default_factory=list)  # Each image's, or None where it is not known.
+    times: list[float | None] = field(default_factory=list)  # These three are as in each image's Record.
+    splits: list[str | None] = field(default_factory=list)
+    model_labelled: list[bool] = field(default_factory=list)
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one.
     dropped: frozenset[str] = frozenset()  # The ids of images whose class `merges` dropped.
 
@@ -117,6 +120,9 @@ def load_dataset(
         digest=index.digest,
         _pixel_file=PixelFile(descriptor, preprocessing.shape),
         samples=[record.sample for record in readable],
+        times=[record.time for record in readable],
+        splits=[record.split for record in readable],
+        model_labelled=[record.model_labelled for record in readable],
         category_ids={name: category_ids[name] for name in classes if name in category_ids},
         dropped=dropped,
     )

@@ -33,6 +33,9 @@ class Record(NamedTuple):
     read: Callable[..., Picture]
     stamp: str
     annotation: Annotation | None = None
+    time: float | None = None  # Unix seconds
+    split: str | None = None  # "train" or "validation", where the input has chosen
+    model_labelled: bool = False  # Such a label may be learnt from, and is never scored.
 
 
 @dataclass

@@ -19,9 +19,9 @@ from pytensor.graph.traversal import ancestors
 from ndsb.errors import UserError
 from ndsb.layers import for_prediction, state_updates
 from ndsb.networks.catalogue import CATALOGUE, Site
+from ndsb.networks.options import explain
 from ndsb.networks.wiring import Layers, connect
 from ndsb.ops.matmul import MatMul
-from ndsb.recipes.reading import explain
 
 Weights = Mapping[str, np.ndarray]
 

@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from ndsb import layers
 from ndsb.init import orthogonal
+from ndsb.networks.options import ActivationName, Fraction, Side, Width
 from ndsb.ops.activations import Activation
-from ndsb.recipes.settings import ActivationName, Fraction, Side, Width
 
 Pieces = Annotated[int, Field(ge=1, le=64)]
 

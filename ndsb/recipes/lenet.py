@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from ndsb.errors import UserError
+from ndsb.networks.options import ActivationName
 from ndsb.recipes.settings import (
-    ActivationName,
     Amount,
     Count,
     Fall,

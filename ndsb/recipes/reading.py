@@ -1,6 +1,5 @@
 """From names, TOML files and `KEY=VALUE` text to a checked recipe, and back to TOML."""
 
-import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from ndsb.errors import UserError
+from ndsb.networks.options import explain
 from ndsb.recipes.cyclic import Cyclic
 from ndsb.recipes.fast import Fast
 from ndsb.recipes.lenet import LeNet
@@ -43,19 +43,6 @@ def make_recipe(network: str = "lenet", **settings: Any) -> Recipe:
         raise UserError("A path or name is not valid Unicode, so recipe.toml cannot hold it. Rename it.") from None
     except ValidationError as error:
         raise UserError(f"Bad setting: {explain(error, _KINDS[network].model_fields)}") from None
-
-
-def explain(error: ValidationError, known: Iterable[str]) -> str:
-    """The first of pydantic's complaints, in the terms of a recipe file."""
-    problem = error.errors()[0]
-    key = str(problem["loc"][0])
-    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        close = difflib.get_close_matches(key.lower(), list(known), n=1)
-        advice = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
-        return f"there is no {key!r}. {advice}"
-    if problem["type"].startswith("missing"):
-        return f"{key} is missing."
-    return f"{key} cannot be {problem['input']!r}. {problem['msg']}."
 
 
 def read_settings(source: str) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeI
 
 from ndsb.augment import Augmentation
 from ndsb.datasets.images.preprocessing import Fit
+from ndsb.networks.options import Fraction, Side, Width
 from ndsb.networks.wiring import Layers, connect, with_sizes
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
 Factor = Annotated[float, Field(ge=1, le=10)]
 Turn = Annotated[float, Field(ge=0, le=180)]
 Views = Annotated[int, Field(ge=1, le=256)]
@@ -24,10 +24,6 @@ Colour = bool | Literal["auto"]
 Shear = Annotated[float, Field(ge=0, le=60)]
 Seed = Annotated[NonNegativeInt, Field(lt=2**63)]
 Keep = Literal["best", "last"]
-# A name, or the slope of a leaky ReLU.
-ActivationName = Literal["none", "relu", "tanh", "sigmoid"] | Fraction
-Side = Annotated[int, Field(ge=1, le=2048)]
-Width = Annotated[int, Field(ge=1, le=16_384)]
 # `--set nkerns=8,16,32,64` means the same as with brackets.
 Widths = Annotated[list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)]
 Stages = Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)]

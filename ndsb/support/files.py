@@ -43,4 +43,4 @@ def lock_or_refuse(lock: Path, refusal: str) -> AbstractContextManager[object]:
 
 def source_hash(package: Path) -> str:
     """Of a package's Python files: the key of a cache that must notice when they are edited."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))).hexdigest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()

@@ -109,7 +109,9 @@ def _finish(loop: Loop, parts: Parts) -> Result:
     """Calibrate and score the kept weights, which are those of `model.h5`."""
     dataset, history, predictor = loop.dataset, loop.progress.history, loop.predictor
     set_values(loop.network.variables, loop.kept)
-    model = calibrated(loop.model, predictor, dataset, parts, temper=loop.recipe.calibration > 0)
+    model = calibrated(
+        loop.model, predictor, dataset, parts.training, parts.calibration, temper=loop.recipe.calibration > 0
+    )
     model.save(loop.folder / MODEL)
     tally = Tally(dataset)
     scores = write_validation(loop.folder / VALIDATION, dataset, tally.batches(model, predictor, parts.validation))

@@ -1,7 +1,7 @@
 """Training an ensemble: one recipe and one split with several seeds, here or on a Dask cluster."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,9 +19,12 @@ from ndsb.support.run_files import RECIPE
 from ndsb.training import train
 from ndsb.training.folder import check_free, new_numbered_run, stored_recipe
 
+# Does a rehearsal, then the runs side by side, and gives their losses in order.
+RunAll = Callable[[Callable[[], None], list[Callable[[], float]]], Iterator[float]]
+
 
 def train_seeds(
-    recipe: Recipe, count: int, out: Path | None, code: Path | None, resume: bool, scheduler: str | None
+    recipe: Recipe, count: int, out: Path | None, code: Path | None, resume: bool, run_all: RunAll | None
 ) -> tuple[Path, dict[str, Any]]:
     """The ensemble's folder and its metrics. `code` is the file that builds the network, if one does."""
     if resume and not (recipe.data and out):
@@ -45,9 +48,14 @@ def train_seeds(
         for seed in range(recipe.seed, recipe.seed + count)
     }
     folder.mkdir(parents=True, exist_ok=True)
-    here = (_train_member(member, place, code, quiet=False) for place, member in members.items())
+    runs: list[Callable[[], float]] = [
+        partial(_train_member, member, place, code, quiet=bool(run_all)) for place, member in members.items()
+    ]
+    losses = (
+        run_all(partial(_rehearse, next(iter(members.values())), code), runs) if run_all else (run() for run in runs)
+    )
     try:
-        for place, loss in zip(members, _on_cluster(scheduler, members, code) if scheduler else here, strict=True):
+        for place, loss in zip(members, losses, strict=True):
             say(f"{place.name} has ended, with log loss {loss:.3f}.")
     except (KeyboardInterrupt, OSError) as stop:
         # In place of the advice for one member.
@@ -61,16 +69,6 @@ def train_seeds(
 def _shared(recipe: Recipe) -> dict[str, Any]:
     """The settings that decide the split, which all members must have in common."""
     return recipe.model_dump(include={"validation", "calibration"}) | {"split_seed": recipe.seed_of_split}
-
-
-def _on_cluster(address: str, members: dict[Path, Recipe], code: Path | None) -> Iterator[float]:
-    from ndsb.cluster import connect, run_on_cluster
-
-    with connect(address) as client:
-        # Numba's cache has no lock, so one worker compiles before all start.
-        list(run_on_cluster(client, [partial(_rehearse, next(iter(members.values())), code)]))
-        say(f"Training {len(members)} runs. Each one's history.csv shows how far it is.")
-        yield from run_on_cluster(client, [partial(_train_member, m, place, code) for place, m in members.items()])
 
 
 def _rehearse(recipe: Recipe, code: Path | None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from ndsb.datasets import Dataset, matches, split, split_by_list
 from ndsb.datasets.splits import hold_out
 from ndsb.errors import UserError
+from ndsb.evaluation.calibration import spread
 from ndsb.model import Model, learnt_by
 from ndsb.recipes import Recipe
 
@@ -51,8 +52,3 @@ def divide(recipe: Recipe, dataset: Dataset, earlier: Sequence[Model] = ()) -> P
         # The posts choose on their validation images.
         calibration = spread(scored, MOST_CALIBRATION_IMAGES * (recipe.keep == "best"))
     return Parts(training, scored, calibration, len(validation) - len(scored))
-
-
-def spread(indices: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` of them, evenly spaced."""
-    return indices[np.linspace(0, len(indices), min(count, len(indices)), endpoint=False).astype(int)]
