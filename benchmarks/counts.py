@@ -33,7 +33,7 @@ def read_validation(run, classes):
 
 
 def trial(corrector, thresholds, probabilities, labels):
-    """One sample's figures, as shares of its size or of its classes. docs/counts.md explains the columns."""
+    """One sample's figures, as shares of its size or of its classes. docs/reference/counts.md explains the columns."""
     size, n_classes = probabilities.shape
     truth, decided = np.bincount(labels, minlength=n_classes), decide(probabilities, thresholds)
     count, low, high = corrector.correct(probabilities, np.arange(size))

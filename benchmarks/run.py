@@ -1,4 +1,4 @@
-"""Print the table of docs/performance.md. Run it on an idle machine: python benchmarks/run.py"""
+"""Print the table of docs/reference/performance.md. Run it on an idle machine: python benchmarks/run.py"""
 
 import argparse
 import importlib

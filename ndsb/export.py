@@ -13,7 +13,7 @@ from ndsb.support.files import write_bytes
 def make_parser() -> argparse.ArgumentParser:
     parser = cli.parser(
         "export",
-        "Write a trained model as an ONNX file, which predicts without ndsb. docs/onnx.md shows how.",
+        "Write a trained model as an ONNX file, which predicts without ndsb. docs/reference/onnx.md shows how.",
         [
             "python -m ndsb.export runs/001 --out plankton.onnx",
             "python -m ndsb.export pretrained --out plankton.onnx",

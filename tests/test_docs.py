@@ -16,7 +16,7 @@ from ndsb.datasets import generate
 from ndsb.networks.catalogue import CATALOGUE
 from ndsb.recipes import RECIPES, make_recipe, read_settings
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 
 
 def example(page, language):
@@ -52,7 +52,7 @@ def test_a_labs_three_commands_give_counts(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(data, "labelled")
     generate(Path("cruise"), n_classes=2, per_class=5, seed=1)
-    for command in commands("lab.md")[:3]:
+    for command in commands("../lab.md")[:3]:
         assert main(command[:1] + ["0.05" if word == "5" else word for word in command[1:]]) == 0
     assert Path("scores/report.html").exists() and len(Path("counts.csv").read_text().splitlines()) == 1 + 2 * 4
 
@@ -83,7 +83,7 @@ def test_the_python_recipe_learns_and_runs_only_when_it_is_named(data, tmp_path,
 
 
 def test_the_recipes_of_the_ensemble_are_valid():
-    files = sorted((DOCS.parent / "benchmarks/ensemble").glob("*.toml"))
+    files = sorted((DOCS.parents[1] / "benchmarks/ensemble").glob("*.toml"))
     assert len({make_recipe(**read_settings(str(file))).seed for file in files}) == len(files) > 1
 
 

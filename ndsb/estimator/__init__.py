@@ -1,4 +1,4 @@
-"""ndsb as a scikit-learn estimator. docs/estimator.md describes it."""
+"""ndsb as a scikit-learn estimator. docs/reference/estimator.md describes it."""
 
 from ndsb.estimator.classifier import PlanktonClassifier, load
 

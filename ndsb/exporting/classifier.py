@@ -1,4 +1,4 @@
-"""All that surrounds the network in an exported file. docs/onnx.md describes the file."""
+"""All that surrounds the network in an exported file. docs/reference/onnx.md describes the file."""
 
 import dataclasses
 import json

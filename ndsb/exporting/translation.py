@@ -50,6 +50,6 @@ def _translate_node(graph: Graph, node: Apply, operands: list[Value]) -> list[Va
     if rule is None or (value := rule(graph, node, *operands)) is NotImplemented:
         raise UserError(
             f"The network uses the PyTensor operation {op}, which has no translation to ONNX. "
-            "Write that step with the operations that docs/onnx.md lists."
+            "Write that step with the operations that docs/reference/onnx.md lists."
         )
     return [value]

@@ -1,4 +1,4 @@
-"""A trained model, and its file `model.h5`. docs/formats.md describes the file."""
+"""A trained model, and its file `model.h5`. docs/reference/formats.md describes the file."""
 
 import dataclasses
 from collections.abc import Iterable

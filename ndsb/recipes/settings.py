@@ -31,7 +31,7 @@ Paths = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 
 
 class Recipe(BaseModel):
-    """docs/recipes.md describes each setting."""
+    """docs/reference/recipes.md describes each setting."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 

@@ -27,7 +27,7 @@ from ndsb.model.calibration import FeatureStatistics, decide
 from ndsb.networks.building import Network, get_values, set_values
 from ndsb.recipes import make_recipe
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 CLASSES = ["a", "Cératium", "c"]
 RARE_LAYERS = [
     {"type": "conv", "maps": 6, "size": 4, "padding": 2, "stride": 2, "pool": 3, "activation": "tanh"},
