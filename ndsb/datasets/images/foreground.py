@@ -45,3 +45,8 @@ def trimmed(ink: Ink) -> Ink:
     if 1 not in rows:
         return ink
     return ink[rows.find(1) : rows.rfind(1) + 1, columns.find(1) // channels : columns.rfind(1) // channels + 1]
+
+
+def are_blank(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Which images of a preprocessed batch, (images, channels, side, side), show nothing."""
+    return ~pixels.any(axis=(1, 2, 3))
