@@ -8,6 +8,7 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -46,6 +47,13 @@ class Listing:
 
     def __iter__(self) -> Iterator[Record]:
         return (record for page in self.pages for record in unpack(page))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How many times each record counts, before its sample's `subsampling`: 1, except in size fractions."""
+        if not (fractionated := self.reading.fractionated):
+            return np.broadcast_to(1.0, len(self))
+        return np.fromiter((record.subsampling if record.sample in fractionated else 1 for record in self), float)
 
     def pages_from(self, count: int) -> list[bytes]:
         """Those after the pages that hold the first `count` records."""

@@ -21,6 +21,15 @@ class Annotation(NamedTuple):
     category_id: str
 
 
+class Place(NamedTuple):
+    """In degrees north and east, and metres below the surface."""
+
+    latitude: float | None = None
+    longitude: float | None = None
+    depth_min: float | None = None
+    depth_max: float | None = None
+
+
 class Record(NamedTuple):
     """One image, not yet read. `stamp` changes when the image may have.
 
@@ -34,8 +43,11 @@ class Record(NamedTuple):
     stamp: str
     annotation: Annotation | None = None
     time: float | None = None  # Unix seconds
-    split: str | None = None  # "train" or "validation", where the input has chosen
+    split: str | None = None  # "train", "validation" or "test", where the input has chosen
     model_labelled: bool = False  # Such a label may be learnt from, and is never scored.
+    place: Place | None = None
+    pixel_size: float | None = None  # micrometres
+    subsampling: float = 1.0  # of its own size fraction; counts use `Listing.weights`
 
 
 @dataclass
@@ -47,6 +59,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     samples: dict[str, Sample] = field(default_factory=dict)  # those that the files describe, empty ones too
     tables: list[Location] = field(default_factory=list)  # those that were read
+    fractionated: set[str] = field(default_factory=set)  # the samples whose objects differ in their subsampling
     # EcoTaxa's, for each sample, whose rows may lie in several archives.
     acquisitions: dict[str, set[tuple[str, ...]]] = field(default_factory=dict)
     # The trees in which each folder that is a sample was met.
