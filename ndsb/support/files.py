@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,19 +14,30 @@ from ndsb.errors import UserError
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path beside `target` to write to; it becomes `target` if the block succeeds."""
+    """Yield a path beside `target` to write to; if the block succeeds it becomes `target`, with its permissions."""
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        _copy_permissions(target, partial)
         partial.replace(target)
     except OSError as error:
         # A failed write names no file, and the user should learn which disk is full.
-        error.filename = error.filename or str(target)
+        if error.filename in (None, str(partial)):
+            error.filename = str(target)
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    # There may be no old file, the group may not be ours to give, and some disks keep no permissions.
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(new, -1, old.stat().st_gid)
+    with suppress(OSError):
+        shutil.copymode(old, new)
 
 
 def write_bytes(target: Path, content: bytes) -> None:
