@@ -1,12 +1,12 @@
 """How many of a sample's images truly belong to each class, and how sure that is. docs/reference/counts.md gives the method."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv, ndtri
 
-from ndsb.model.calibration import Calibration
+from ndsb.model.calibration import FALSE_ALARMS, Calibration, is_novel
 
 COVERAGE = 0.95
 _TAIL = (1 - COVERAGE) / 2
@@ -28,6 +28,29 @@ class Estimate(NamedTuple):
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+
+NOT_GIVEN = -2  # in place of a person's label, beside UNCLASSIFIED
+
+
+class SampleImages(NamedTuple):
+    """What is known about each image of a sample."""
+
+    probabilities: np.ndarray  # (images, classes); may be a memmap
+    novelty: np.ndarray
+
+
+def estimate_counts(samples: Sequence[SampleImages], calibration: Calibration) -> Iterator[Estimate]:
+    """For each sample, the images that truly belong to each class and, last, to none."""
+    corrector = Corrector(calibration)
+    for sample in samples:
+        familiar = np.flatnonzero(~is_novel(sample.novelty))
+        novel = len(sample.novelty) - len(familiar)
+        count, low, high = corrector.correct(sample.probabilities, familiar)
+        strays = np.minimum(novel, np.rint(2 * FALSE_ALARMS * np.append(high, len(familiar))))
+        yield Estimate(
+            np.append(count, novel), np.append(low, novel - strays[-1]), np.append(high + strays[:-1], novel)
+        )
 
 
 class Corrector:

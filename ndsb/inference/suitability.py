@@ -17,6 +17,12 @@ UNUSUAL_SHARE, FEWEST_UNUSUAL = 2 / 3, 30
 TIMES_THE_USUAL_DOUBT, LEAST_DOUBTFUL_SHARE, FEWEST_DOUBTFUL = 2.5, 0.15, 15
 
 
+def suits_model(ensemble: Ensemble, likeliest: np.ndarray, probability: np.ndarray, novelty: np.ndarray) -> bool:
+    """From each image's likeliest class, the probability of that class, and its novelty."""
+    trusted = (probability >= ensemble.thresholds[likeliest]) & ~is_novel(novelty)
+    return not is_unsuited(ensemble, np.where(trusted, likeliest, UNCLASSIFIED), likeliest, novelty)
+
+
 def is_unsuited(ensemble: Ensemble, labels: np.ndarray, likeliest: np.ndarray, novelty: np.ndarray) -> bool:
     """From the ensemble's answers for each image of an input."""
     return bool(

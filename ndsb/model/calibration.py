@@ -53,6 +53,11 @@ def is_novel(novelty: np.ndarray | float) -> np.ndarray:
     return ~np.less_equal(novelty, 1)
 
 
+def is_blank(novelty: np.ndarray) -> np.ndarray:
+    """An image that shows nothing is infinitely far from every class, and so is novel too."""
+    return np.isposinf(novelty)
+
+
 def decide(probabilities: np.ndarray, thresholds: np.ndarray, novelty: np.ndarray | float = 0.0) -> np.ndarray:
     """Each image's likeliest class, or UNCLASSIFIED if that is below its threshold or the image is novel."""
     likeliest = probabilities.argmax(axis=1)

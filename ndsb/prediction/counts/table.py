@@ -32,6 +32,10 @@ class SampleAnswers(NamedTuple):
     subsampling: float  # counts are multiplied by it for the concentration
     reason: str  # why there is no volume
     unreadable: int = 0  # further images, which have no answer
+    given: np.ndarray | None = None  # a person's label for each image, like `labels`, or NOT_GIVEN
+    spot_checked: np.ndarray | None = None  # whether each image was drawn at random to be given its label
+    factors: np.ndarray | None = None  # each image's, beside `subsampling`
+    unsuited: bool = False  # whether its input does not suit the model
 
 
 def write_counts(
