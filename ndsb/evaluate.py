@@ -3,7 +3,6 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
 
 from ndsb import cli
 from ndsb.support.model_options import add_model_options
@@ -47,29 +46,21 @@ def main(argv: list[str] | None = None) -> int:
 
 def _evaluate(options: argparse.Namespace) -> int:
     from ndsb.evaluation.job import write_evaluation
+    from ndsb.evaluation.summary import summary
     from ndsb.inference.ensemble import load_ensemble
     from ndsb.inference.suitability import unsuited_warning
     from ndsb.prediction.overwriting import check_scores_place
+    from ndsb.support.run_files import REPORT
 
     listed = [Path(options.validation_list)] if options.validation_list else []
     check_scores_place(options.out, [*options.model, *listed])
     ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
     metrics = write_evaluation(options.out, options.data, options.validation_list, ensemble)
-    print(_summary(metrics, options.out))
+    print(summary(metrics))
+    print(f"The scores are in {options.out}. Open {options.out / REPORT} to see them.")
     if metrics["unsuited"]:
         print(unsuited_warning(options.data, options.model[0]), file=sys.stderr)
     return 1 if metrics["skipped"] else 0
-
-
-def _summary(metrics: dict[str, Any], folder: Path) -> str:
-    from ndsb.evaluation.report import caveats
-    from ndsb.support.run_files import REPORT
-
-    score = (
-        f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "
-        f"on {metrics['n_validation']:,} images."
-    )
-    return "\n".join([score, *caveats(metrics), f"The scores are in {folder}. Open {folder / REPORT} to see them."])
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,9 @@ import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset, matches
 from ndsb.errors import UserError
-from ndsb.evaluation.report import Tally, write_report
-from ndsb.evaluation.scoring import write_metrics, write_validation
+from ndsb.evaluation.scoring import write_scores
 from ndsb.inference.ensemble import Ensemble
-from ndsb.inference.suitability import is_unsuited
-from ndsb.model.calibration import UNCLASSIFIED
 from ndsb.support.progress import say
-from ndsb.support.run_files import METRICS, VALIDATION
 from ndsb.support.wording import name_some
 
 UNKNOWN, DROPPED = -1, -2
@@ -25,7 +21,7 @@ UNKNOWN, DROPPED = -1, -2
 def write_evaluation(
     folder: Path, data: Sequence[Path], validation_list: str | None, ensemble: Ensemble
 ) -> dict[str, Any]:
-    """Write validation.csv, metrics.json and report.html, and return the metrics."""
+    """Choose the images, and `write_scores`."""
     datasets = _load(data, ensemble)
     dataset = datasets[ensemble.preprocessings[0]]
     asked = np.arange(len(dataset)) if validation_list is None else listed_images(dataset, validation_list)
@@ -50,39 +46,14 @@ def write_evaluation(
             f"{calibrated}{others}. Name images that no model was trained on."
         )
 
-    folder.mkdir(parents=True, exist_ok=True)
-    tally, verdicts = Tally(relabelled, ensemble.thresholds), []
-
-    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch, answers in ensemble.batches(datasets, scored):
-            decided = tally.add(batch, answers.probabilities, answers.novelty)
-            verdicts.append((decided, answers.probabilities.argmax(axis=1), answers.novelty))
-            # The members take the place of the views.
-            yield batch, answers.each
-
-    scores = write_validation(folder / VALIDATION, relabelled, batches())
-    decided, likeliest, novelty = map(np.concatenate, zip(*verdicts, strict=True))
-    metrics = {
-        "log_loss": scores["log_loss"],
-        "accuracy": scores["accuracy"],
-        "mean_model_loss": scores["mean_view_loss"],
-        "views": [member.views for member in ensemble.members],
-        "n_validation": len(scored),
-        "n_classes": len(ensemble.classes),
+    facts = {
         "n_learnt": len(known) - len(unlearnt),
         "n_calibrated": len(unlearnt) - len(scored),
         "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
-        "n_novel": tally.n_novel,
-        "n_unclassified": int(np.sum(decided == UNCLASSIFIED)),
-        "unsuited": is_unsuited(ensemble, decided, likeliest, novelty),
         "n_dropped": int(np.sum(labels == DROPPED)),
         "unknown_classes": dict(unknown),
-        "skipped": len(dataset.skipped),
-        "skipped_images": dict(dataset.skipped),
     }
-    write_metrics(folder / METRICS, metrics)
-    write_report(folder, tally, metrics, ensemble.members[0].model, ensemble.members[0].network)
-    return metrics
+    return write_scores(folder, ensemble, datasets | {ensemble.preprocessings[0]: relabelled}, scored, facts)
 
 
 def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: bool) -> np.ndarray:

@@ -1,6 +1,5 @@
 """report.html: its figures, the networks that it can draw, and how a browser shows it."""
 
-import dataclasses
 import html
 import json
 import os
@@ -14,15 +13,13 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 from scipy.signal import convolve2d
-from tiny_run import tiny_run
 
 from ndsb import layers
-from ndsb.datasets import load_dataset
-from ndsb.evaluation.report import Tally, charts, write_report
 from ndsb.evaluation.report.confusion import LARGEST_GROUP, confused_groups
 from ndsb.evaluation.report.convolutions import convolution_views
-from ndsb.evaluation.report.tally import PICTURES_SHOWN, class_scores
-from ndsb.inference.predictor import Predictor
+from ndsb.evaluation.report.page import PICTURES_SHOWN, write_report
+from ndsb.evaluation.scored import Scored
+from ndsb.model.calibration import decide
 from ndsb.networks.building import Network
 
 ODD_NAMES = ["other<Biota", "=1+1", "Cératium", "a,b", '"><b>bold</b>', "{{ 7 * 7 }}", "&amp;", "long_" * 30]
@@ -45,16 +42,19 @@ def dataset_of(labels, classes, channels=1):
     )
 
 
-def random_tally(classes, size, batch_size=100, channels=1):
+def scored_of(labels, probabilities, classes, thresholds=0.4, novelty=0.0, channels=1):
+    decided = decide(probabilities, np.broadcast_to(thresholds, len(classes)), novelty)
+    images = np.arange(len(labels))
+    return Scored(dataset_of(labels, classes, channels), images, probabilities, decided, novelty + 0.0 * images)
+
+
+def random_scored(classes, size, channels=1):
     rng = np.random.default_rng(0)
     labels = rng.integers(len(classes), size=size)
     answers = np.where(rng.random(size) < 0.6, labels, (labels + rng.integers(4, size=size)) % len(classes))
     sureness = rng.uniform(0.3, 1, (size, 1))
     probabilities = sureness * np.eye(len(classes))[answers] + (1 - sureness) / len(classes)
-    tally = Tally(dataset_of(labels, classes, channels), np.full(len(classes), 0.4))
-    for batch in np.array_split(np.arange(size), size // batch_size):
-        tally.add(batch, probabilities[batch], 0.0)
-    return tally
+    return scored_of(labels, probabilities, classes, channels=channels)
 
 
 def history_of(epochs):
@@ -75,27 +75,32 @@ def without_convolution(rng, inputs, n_classes):
     return layers.LogisticLayer(inputs.sizes, 2, n_classes).logits
 
 
-def page_of(folder, tally, build=with_convolution, channels=1, epochs=5):
-    network = Network(build, SIDE, len(tally.dataset.classes), channels=channels)
+def page_of(folder, scored, build=with_convolution, channels=1, epochs=5):
+    network = Network(build, SIDE, len(scored.dataset.classes), channels=channels)
     metrics = {"accuracy": 0.7, "log_loss": 1.2, "epoch": epochs, "unknown_classes": {"<b>new": 3}}
-    write_report(folder, tally, metrics, SimpleNamespace(pixel_scale=255.0), network, history_of(epochs))
+    member = SimpleNamespace(model=SimpleNamespace(pixel_scale=255.0), network=network)
+    ensemble = SimpleNamespace(members=[member], thresholds=np.full(network.n_classes, 0.4))
+    write_report(folder / "report.html", scored, metrics, ensemble, history_of(epochs))
     return (folder / "report.html").read_text("utf-8")
 
 
-def test_the_figures_of_five_images_are_those_worked_out_on_paper():
-    tally = Tally(dataset_of([0, 0, 0, 1, 1], ["a", "b"]), np.array([0.5, 0.7]))
+def pictured(page, section):
+    return re.findall(r'alt="(\w+/\d+)\.png"', page.partition(f'id="{section}"')[2].partition("</section>")[0])
+
+
+def test_the_figures_of_five_images_are_those_worked_out_on_paper(tmp_path):
     of_a = np.array([0.85, 0.05, 0.35, 0.15, 0.25])
-    tally.add(np.arange(5), np.transpose([of_a, 1 - of_a]), np.array([0, 0, 0, 0, 2]))
-    assert np.array(class_scores(tally.likeliest, 2)).tolist() == [[3, 2], [1, 4], [1, 2], [0, 0]]
-    assert np.array(class_scores(tally.decided, 2)).tolist() == [[3, 2], [1, 2], [1, 1], [1, 1]]
-    assert ([m.image for m in tally.suspects], [m.image for m in tally.worst], tally.n_novel) == ([1], [2], 1)
-    assert charts.calibration_error(tally.by_confidence) == pytest.approx((0.3 + 0.95 + 0.65 + 0.25) / 5)
+    scored = scored_of([0, 0, 0, 1, 1], np.transpose([of_a, 1 - of_a]), "ab", [0.5, 0.7], np.array([0, 0, 0, 0, 2]))
+    assert np.array(scored.by_class(scored.likeliest)).tolist() == [[3, 2], [1, 4], [1, 2], [0, 0]]
+    assert np.array(scored.by_class(scored.decided)).tolist() == [[3, 2], [1, 2], [1, 1], [1, 1]]
+    page = page_of(tmp_path, scored)
+    assert (pictured(page, "suspects"), pictured(page, "mistakes")) == (["a/1"], ["a/2"])
+    assert f"off by {100 * (0.3 + 0.95 + 0.65 + 0.25) / 5:.1f} percentage points" in page
 
 
-def test_the_page_does_not_depend_on_the_batches_and_keeps_few_pictures(tmp_path):
-    tallies = [random_tally(CLASSES[:20], 2000, batch_size) for batch_size in (2000, 50)]
-    assert page_of(tmp_path, tallies[0]) == page_of(tmp_path, tallies[1])
-    assert len({*tallies[1].suspects, *tallies[1].worst}) == 2 * PICTURES_SHOWN
+def test_the_page_keeps_few_pictures(tmp_path):
+    page = page_of(tmp_path, random_scored(CLASSES[8:28], 2000))
+    assert len({*pictured(page, "suspects"), *pictured(page, "mistakes")}) == 2 * PICTURES_SHOWN
 
 
 def test_classes_that_are_taken_for_each_other_share_a_small_matrix():
@@ -107,14 +112,14 @@ def test_classes_that_are_taken_for_each_other_share_a_small_matrix():
 
 
 def test_the_matrices_hold_every_image_once(tmp_path):
-    section = page_of(tmp_path, random_tally(CLASSES, 1000)).partition('class="matrices"')[2]
+    section = page_of(tmp_path, random_scored(CLASSES, 1000)).partition('class="matrices"')[2]
     assert sum(map(int, re.findall(r">(\d+)</td>", section))) == 1000
 
 
 def test_an_id_that_is_a_whole_path_loses_its_place(tmp_path):
-    tally = random_tally(["a", "b"], 100)
-    tally.dataset.ids = [f"/home/someone/{image}" for image in tally.dataset.ids]
-    page = page_of(tmp_path, tally)
+    scored = random_scored(["a", "b"], 100)
+    scored.dataset.ids = [f"/home/someone/{image}" for image in scored.dataset.ids]
+    page = page_of(tmp_path, scored)
     assert "someone" not in page and re.search(r'alt="a/\d+\.png"', page)
 
 
@@ -132,20 +137,10 @@ def test_feature_maps_are_the_convolution_after_its_batch_norm():
     [(with_convolution, 3, 1, 4), (without_convolution, 1, 5000, 0)],
 )
 def test_any_network_and_length_of_run_makes_a_small_page(tmp_path, build, channels, epochs, n_filters):
-    page = page_of(tmp_path, random_tally(CLASSES[:3], 100, channels=channels), build, channels, epochs)
+    page = page_of(tmp_path, random_scored(CLASSES[:3], 100, channels=channels), build, channels, epochs)
     assert page.count('class="filter"') == n_filters
     assert ("has none of ndsb's convolutions" in page) == (n_filters == 0)
     assert len(page) < 150_000 and not re.search(r"\b(nan|inf)\b[,%<]", page)
-
-
-def test_a_runs_batches_pass_through_the_tally_unchanged(tmp_path_factory):
-    tiny = tiny_run(tmp_path_factory.getbasetemp())
-    model = dataclasses.replace(tiny.model, temperature=2.0, calibration=SimpleNamespace(thresholds=np.full(3, 2)))
-    dataset = load_dataset([tiny.data], model.preprocessing)
-    predictor, tally = Predictor(model.network(), model.pixel_scale, temperature=model.temperature), Tally(dataset)
-    [(_, views)] = tally.batches(model, predictor, np.arange(36))
-    np.testing.assert_array_equal(views, predictor.views(*dataset.batch(np.arange(36))))
-    assert class_scores(tally.decided, 3).unclassified.tolist() == [12, 12, 12]
 
 
 # The report runs no script, so a page around it does the looking.
@@ -169,7 +164,7 @@ ONLOOKER = """<!doctype html><meta charset="utf-8">
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
 def test_chromium_shows_121_classes_with_their_names_as_text(tmp_path):
-    page_of(tmp_path, random_tally(CLASSES, 1000))
+    page_of(tmp_path, random_scored(CLASSES, 1000))
     (tmp_path / "onlooker.html").write_text(ONLOOKER)
     flags = [f"--disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")]
     flags += ["--headless", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]

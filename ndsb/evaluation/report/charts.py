@@ -49,16 +49,17 @@ def learning_curves(history: History, kept_epoch: int) -> list[Chart]:
     ]
 
 
-def calibration_curves(by_confidence: np.ndarray) -> list[Chart]:
-    """For `Tally.by_confidence`."""
-    images, right, confidence = _coarse(by_confidence)
+def calibration_curves(confidence: np.ndarray, right: np.ndarray) -> list[Chart]:
+    """From each image's greatest probability, and whether that class is its label."""
+    images, n_right, stated = _binned(confidence, right)
     ideal = Line("perfect calibration", [(0, 0), (1, 1)], is_guide=True)
-    kept, kept_right, _ = by_confidence[:, by_confidence[0] > 0][:, ::-1].cumsum(axis=1)
+    kept = np.arange(1, len(right) + 1)
+    kept_right = right[np.argsort(-confidence, kind="stable")].cumsum()
     return [
         Chart(
             _shares("probability of the likeliest class"),
             _shares("share that is right"),
-            [_line("images, in bins of 10%", confidence / images, right / images), ideal],
+            [_line("images, in bins of 10%", stated / images, n_right / images), ideal],
         ),
         Chart(
             _shares("share of the images kept"),
@@ -68,14 +69,17 @@ def calibration_curves(by_confidence: np.ndarray) -> list[Chart]:
     ]
 
 
-def calibration_error(by_confidence: np.ndarray) -> float:
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     """How far a bin's probability is from its accuracy, on average over the images."""
-    images, right, confidence = _coarse(by_confidence)
-    return float(np.abs(right - confidence).sum() / images.sum())
+    _, n_right, stated = _binned(confidence, right)
+    return float(np.abs(n_right - stated).sum() / len(right))
 
 
-def _coarse(by_confidence: np.ndarray) -> np.ndarray:
-    sums = by_confidence.reshape(3, RELIABILITY_BINS, -1).sum(axis=2)
+def _binned(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For each bin that has images: their number, the right ones, and the sum of their probabilities."""
+    sums = np.array(
+        [np.histogram(confidence, RELIABILITY_BINS, (0, 1), weights=w)[0] for w in (None, 1 * right, confidence)]
+    )
     return sums[:, sums[0] > 0]
 
 

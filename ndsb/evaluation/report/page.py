@@ -10,18 +10,18 @@ import jinja2
 import numpy as np
 
 from ndsb.evaluation.report import charts
-from ndsb.evaluation.report.caveats import caveats
 from ndsb.evaluation.report.confusion import confused_groups
 from ndsb.evaluation.report.convolutions import ConvolutionView, convolution_views
 from ndsb.evaluation.report.pictures import filter_picture, map_picture, picture
-from ndsb.evaluation.report.tally import SUSPICIOUS, Tally, class_scores
+from ndsb.evaluation.scored import Scored
+from ndsb.evaluation.summary import caveats
+from ndsb.inference.ensemble import Ensemble
 from ndsb.inference.predictor import network_inputs
-from ndsb.model import Model
-from ndsb.networks.building import Network
 from ndsb.support.files import write_bytes
-from ndsb.support.run_files import REPORT
 
-PAIRS_SHOWN, CONVOLUTIONS_SHOWN, FILTERS_SHOWN = 12, 6, 16
+PAIRS_SHOWN, PICTURES_SHOWN, CONVOLUTIONS_SHOWN, FILTERS_SHOWN = 12, 18, 6, 16
+# A model that is this sure of another class has often found a wrong label.
+SUSPICIOUS = 0.9
 
 
 class ShownConvolution(NamedTuple):
@@ -31,45 +31,52 @@ class ShownConvolution(NamedTuple):
 
 
 def write_report(
-    folder: Path, tally: Tally, metrics: Mapping[str, Any], model: Model, network: Network, history: charts.History = ()
+    path: Path, scored: Scored, metrics: Mapping[str, Any], ensemble: Ensemble, history: charts.History = ()
 ) -> None:
-    """`network` has the weights of `model`, which for an ensemble is its first member."""
-    dataset, n_classes = tally.dataset, len(tally.dataset.classes)
-    mistaken = Counter({pair: count for pair, count in sorted(tally.likeliest.items()) if pair[0] != pair[1]})
+    """Here an image is a row of `scored`. The filters are the first member's."""
+    dataset, first, right = scored.dataset, ensemble.members[0], scored.labels == scored.likeliest
+    mistaken = Counter({pair: count for pair, count in scored.confusion.items() if pair[0] != pair[1]})
     taken_for: dict[int, list[tuple[int, int]]] = {}
     for (label, answer), count in mistaken.most_common():
         taken_for.setdefault(label, []).append((answer, count))
-    met = {index for pair in tally.likeliest for index in pair}
-    examples = {label: image for label, (_, image) in sorted(tally.examples.items())}
+    met = {index for pair in scored.confusion for index in pair}
+    costliest, surest = np.argsort(scored.of_label, kind="stable"), np.argsort(-scored.of_likeliest, kind="stable")
+    suspects = surest[(~right & (scored.of_likeliest >= SUSPICIOUS))[surest]][:PICTURES_SHOWN]
+    worst = costliest[~right[costliest] & ~np.isin(costliest, suspects)][:PICTURES_SHOWN]
+    # The last image of a class stays, which is the one that the model is surest of.
+    examples = dict(zip(scored.labels[costliest].tolist(), costliest.tolist(), strict=True))
     # The largest example has the most detail to follow through the layers.
-    followed = max(examples.values(), key=lambda image: dataset.sizes[image].min())
-    views = convolution_views(network, *network_inputs(*dataset.batch(np.array([followed])), model.pixel_scale))
+    followed = max(examples.values(), key=lambda row: dataset.sizes[scored.images[row]].min())
+    inputs = network_inputs(*dataset.batch(scored.images[[followed]]), first.model.pixel_scale)
+    views = convolution_views(first.network, *inputs)
 
     page = _template().render(
         metrics=metrics,
         caveats=caveats(metrics),
-        dataset=dataset,
         classes=dataset.classes,
         met=sorted(met),
         absent=[name for index, name in enumerate(dataset.classes) if index not in met],
-        tally=tally,
-        likeliest=class_scores(tally.likeliest, n_classes),
-        decided=class_scores(tally.decided, n_classes),
+        scored=scored,
+        thresholds=ensemble.thresholds,
+        likeliest=scored.by_class(scored.likeliest),
+        decided=scored.by_class(scored.decided),
         learning_curves=charts.learning_curves(history, metrics.get("epoch", 0)),
-        calibration_curves=charts.calibration_curves(tally.by_confidence),
-        calibration_error=charts.calibration_error(tally.by_confidence),
+        calibration_curves=charts.calibration_curves(scored.of_likeliest, right),
+        calibration_error=charts.calibration_error(scored.of_likeliest, right),
         commonest=mistaken.most_common(PAIRS_SHOWN),
         taken_for=taken_for,
-        groups=confused_groups(tally.likeliest),
+        groups=confused_groups(scored.confusion),
         examples=examples,
         suspicious=SUSPICIOUS,
+        suspects=suspects.tolist(),
+        worst=worst.tolist(),
         followed=followed,
         n_convolutions=len(views),
         convolutions=_shown(views),
-        id_of=lambda image: _without_place(dataset.ids[image]),
-        picture=cache(lambda image: picture(dataset.pixels([image])[0])),
+        id_of=lambda row: _without_place(dataset.ids[scored.images[row]]),
+        picture=cache(lambda row: picture(dataset.pixels(scored.images[[row]])[0])),
     )
-    write_bytes(folder / REPORT, page.encode(errors="replace"))
+    write_bytes(path, page.encode(errors="replace"))
 
 
 def _without_place(image_id: str) -> str:

@@ -1,4 +1,4 @@
-"""What a reader must know beside a score."""
+"""The score in words, and what a reader must know beside it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,8 +20,13 @@ _FLAGGED = {
 }
 
 
+def summary(metrics: Mapping[str, Any]) -> str:
+    images = f"{metrics['n_validation']:,} {'generated ' * metrics.get('generated_images', False)}validation images"
+    score = f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."
+    return "\n".join([score, *caveats(metrics)])
+
+
 def caveats(metrics: Mapping[str, Any]) -> list[str]:
-    """For the metrics of `train` or of `evaluate`."""
     lines = [sentence.format(metrics[key]) for key, sentence in (_FLAGGED | _COUNTED).items() if metrics.get(key)]
     if unknown := metrics.get("unknown_classes"):
         lines.append(
