@@ -92,3 +92,15 @@ def _points(fingerprints: np.ndarray) -> NDArray[np.float32]:
 
 def _are_close(points: np.ndarray, others: np.ndarray, radius: float) -> NDArray[np.bool_]:
     return np.square(points - others).sum(axis=1) <= radius**2
+
+
+upright_groups, upright_matches = copy_groups, matches
+
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> NDArray[np.int64]:
+    """For each of `count` things, the first of all that these links connect it with."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    numbers = connected_components(coo_array((np.ones(len(first), bool), (first, second)), (count, count)), False)[1]
+    return np.unique(numbers, return_index=True)[1][numbers].astype(np.int64)

@@ -1,6 +1,7 @@
 """Dividing a dataset into training and validation images, with no picture on both sides."""
 
 from collections import Counter, defaultdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from ndsb.support.wording import name_some
 
 Split: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp]]  # Sorted training and validation indices.
 
+DAY = 86_400
 WINNERS_LIST = Path(__file__).with_name("winners_validation.txt")
 
 
@@ -59,6 +61,14 @@ def split_note(dataset: Dataset, training: np.ndarray, validation: np.ndarray) -
             "Expect lower scores on new samples. A split by sample needs several that share their classes."
         )
     return f"Split by sample: {len(learnt):,} to train on and {len(scored):,} to validate on."
+
+
+def occasions(dataset: Dataset) -> NDArray[np.intp]:
+    """A number for each image's sample, or else for its day. It is -1 where neither is known."""
+    numbers: dict[str | float | None, int] = {None: -1}
+    days = (None if time is None else time // DAY for time in dataset.times)
+    names = [sample or day for sample, day in zip_longest(dataset.samples, days)] or [None] * len(dataset)
+    return np.array([numbers.setdefault(name, len(numbers) - 1) for name in names], np.intp)
 
 
 def _sample_numbers(dataset: Dataset) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from ndsb.errors import UserError
 from ndsb.support.files import write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Groups = Mapping[str, Mapping[str, np.ndarray]]
 

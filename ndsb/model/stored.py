@@ -36,6 +36,7 @@ class Model:
     training: dict[str, Any] = field(default_factory=dict)  # the recipe's settings
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one
     merges: dict[str, str] = field(default_factory=dict)  # the class of each label that training renamed; "" drops it
+    class_sizes: list[int] = field(default_factory=list)  # the number of training images in each, if it is known
     # A run that has not ended has fitted none of these.
     temperature: float = 1.0
     calibration: Calibration | None = None
@@ -61,6 +62,10 @@ class Model:
         return dataclasses.replace(self, weights=weights)
 
     def save(self, path: Path) -> None:
+        storage.save(path, "model", *self.contents())
+
+    def contents(self) -> tuple[dict[str, Any], storage.Groups]:
+        """The description and the groups of arrays that a file holds."""
         description = {
             "layers": self.layers,
             "preprocessing": dataclasses.asdict(self.preprocessing),
@@ -69,13 +74,27 @@ class Model:
             "training": self.training,
             "category_ids": self.category_ids,
             "merges": self.merges,
+            "class_sizes": self.class_sizes,
             "temperature": self.temperature,
         }
         groups = {"weights": self.weights, "learnt": {"fingerprints": self.fingerprints}}
         if self.usual_novelty is not None:
             groups["usual"] = {"novelty": self.usual_novelty}
-        fitted = {"calibration": self.calibration, "statistics": self.statistics}
-        storage.save(path, "model", description, groups | {name: vars(part) for name, part in fitted.items() if part})
+        for name, part in {"calibration": self.calibration, "statistics": self.statistics}.items():
+            if part:
+                groups[name] = {key: array for key, array in vars(part).items() if array is not None}
+        return description, groups
+
+    @classmethod
+    def of_contents(cls, description: dict[str, Any], groups: storage.Groups) -> "Model":
+        return cls(
+            **description | {"preprocessing": Preprocessing(**description["preprocessing"])},
+            weights={n: w.astype(np.float32) if w.dtype == np.float16 else w for n, w in groups["weights"].items()},
+            fingerprints=groups["learnt"]["fingerprints"],
+            calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
+            statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,
+            usual_novelty=groups.get("usual", {}).get("novelty"),
+        )
 
 
 def learnt_by(models: Iterable[Model]) -> np.ndarray:
@@ -109,15 +128,5 @@ def members_of(name: Path) -> list[Path]:
 def load_model(name: str | Path) -> Model:
     if (members := members_of(Path(name))) != [Path(name)]:
         raise UserError(f"{name} holds an ensemble, and this takes one model. Name a member, such as {members[0]}.")
-    description, groups = storage.load(
-        model_file(name), "model", "`train --resume` writes it again from the checkpoint."
-    )
-    description["preprocessing"] = Preprocessing(**description["preprocessing"])
-    return Model(
-        **description,
-        weights={name: w.astype(np.float32) if w.dtype == np.float16 else w for name, w in groups["weights"].items()},
-        fingerprints=groups["learnt"]["fingerprints"],
-        calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
-        statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,
-        usual_novelty=groups.get("usual", {}).get("novelty"),
-    )
+    advice = "`train --resume` writes it again from the checkpoint."
+    return Model.of_contents(*storage.load(model_file(name), "model", advice))

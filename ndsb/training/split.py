@@ -15,7 +15,7 @@ from ndsb.recipes import Recipe
 MOST_CALIBRATION_IMAGES = 1500
 
 
-class Parts(NamedTuple):
+class Split(NamedTuple):
     """Positions in the dataset."""
 
     training: np.ndarray
@@ -24,7 +24,7 @@ class Parts(NamedTuple):
     n_learnt: int  # validation images left out because an earlier model learnt from them
 
 
-def divide(recipe: Recipe, dataset: Dataset, earlier: Sequence[Model] = ()) -> Parts:
+def choose_split(recipe: Recipe, dataset: Dataset, earlier: Sequence[Model] = ()) -> Split:
     """The images that `earlier` models learnt from can only be trained on."""
     if recipe.validation_list:
         training, validation = split_by_list(dataset, recipe.validation_list)
@@ -51,4 +51,7 @@ def divide(recipe: Recipe, dataset: Dataset, earlier: Sequence[Model] = ()) -> P
     else:
         # The posts choose on their validation images.
         calibration = spread(scored, MOST_CALIBRATION_IMAGES * (recipe.keep == "best"))
-    return Parts(training, scored, calibration, len(validation) - len(scored))
+    return Split(training, scored, calibration, len(validation) - len(scored))
+
+
+Parts, divide = Split, choose_split
