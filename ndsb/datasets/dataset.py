@@ -1,19 +1,22 @@
 """A labelled set of images, with its pixels left on disk."""
 
-import os
+import hashlib
+import threading
 import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ndsb.datasets.cache import open_cached
+from ndsb.datasets.images.decoding import Picture
 from ndsb.datasets.images.preprocessing import Preprocessing
-from ndsb.datasets.listing import read_records
 from ndsb.datasets.records import Record
+from ndsb.datasets.selection import Selection, select_images
 from ndsb.errors import UserError
 from ndsb.support.wording import name_some
 
@@ -25,16 +28,19 @@ JOINED_CATEGORIES = "Classes that join several EcoTaxa categories of one name, a
 class PixelFile:
     """Square images stored one after another. Threads may read at the same time."""
 
-    def __init__(self, descriptor: int, shape: tuple[int, ...]) -> None:
-        self._descriptor = descriptor
-        self._shape = shape
-        weakref.finalize(self, os.close, descriptor)
+    def __init__(self, file: Any, shape: tuple[int, ...]) -> None:
+        """`file` is a descriptor or a binary stream, and is closed with this object."""
+        self._file = open(file, "rb", buffering=0) if isinstance(file, int) else file  # noqa: SIM115
+        self._shape, self._lock = shape, threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def read(self, rows: list[int]) -> NDArray[np.uint8]:
         images = np.empty((len(rows), *self._shape), np.uint8)
-        for image, row in zip(images, rows, strict=True):
-            if os.preadv(self._descriptor, [image.data], row * image.size) != image.size:
-                raise UserError("The image cache was damaged while in use. Run again, and it is rebuilt.")
+        with self._lock:
+            for image, row in zip(images, rows, strict=True):
+                self._file.seek(row * image.size)
+                if self._file.readinto(image.data) != image.size:
+                    raise UserError("The image cache was damaged while in use. Run again, and it is rebuilt.")
         return images
 
     def __reduce__(self) -> str:
@@ -59,6 +65,8 @@ class Dataset:
     model_labelled: list[bool] = field(default_factory=list)
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one.
     dropped: frozenset[str] = frozenset()  # The ids of images whose class `merges` dropped.
+    merges: dict[str, str] = field(default_factory=dict)  # The class of each label that was renamed, or "".
+    records: list[Record] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -76,69 +84,65 @@ class Dataset:
         rows = range(len(self))  # Indexing a range checks the bounds and allows negative indices.
         return self._pixel_file.read([rows[index] for index in np.asarray(indices)])
 
+    def picture(self, index: int) -> Picture:
+        """Read an image as it was before preprocessing."""
+        return self.records[index].read()
+
     def batch(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These images' pixels and sizes."""
         return self.pixels(indices), self.sizes[indices]
 
 
 def load_dataset(
-    paths: Sequence[Path],
+    paths: Sequence[Path] | Sequence[Record] | Selection,
     preprocessing: Preprocessing,
     progress: bool = True,
     labelled: bool = True,
-    merges: Mapping[str, str] | None = None,
+    merges: Mapping[str, str] | Path | None = None,
+    labels: Path | None = None,
 ) -> Dataset:
-    """Read any inputs through the cache. If not `labelled`, there are no `classes`.
-
-    `merges` gives the class of each label that is to be renamed, or "" to drop it.
-    """
-    notes: list[str] = []
-    records = read_records(paths, labelled, note=notes.append)
-    records, dropped = _merged(records, merges, notes) if merges else (records, frozenset[str]())
+    """Read the images that `select_images` gives for these arguments, or has given. Those of files are cached."""
+    selection = paths if isinstance(paths, Selection) else select_images(paths, labelled, merges, labels)
+    records, notes = selection.records, list(selection.notes)
     category_ids = _category_ids(records, notes)
-    index, descriptor = open_cached(paths, records, preprocessing, progress)
+    index, pixels = open_cached(selection.paths, records, preprocessing, progress)
     readable = [record for record in records if record.id not in index.skipped]
     ids = [record.id for record in readable]
-    names, labels = np.unique([str(record.label) for record in readable], return_inverse=True)
+    names, positions = np.unique([str(record.label) for record in readable], return_inverse=True)
     classes = names.tolist()
     if unreadable := {record.label for record in records if record.label} - set(classes):
         notes.append(f"Classes left out for having no readable image: {name_some(sorted(unreadable))}.")
-    if single := names[np.bincount(labels) == 1].tolist():
+    if single := names[np.bincount(positions) == 1].tolist():
         notes.append(f"{SINGLE_IMAGES}: {name_some(single)}.")
     spellings = Counter(map(str.casefold, classes))
     if alike := [name for name in classes if spellings[name.casefold()] > 1]:
         notes.append(f"Classes that differ only in letter case, and are kept apart: {name_some(alike)}.")
     return Dataset(
         ids=ids,
-        classes=classes if labelled else [],
-        labels=labels.astype(np.int32),
+        classes=classes if selection.labelled else [],
+        labels=positions.astype(np.int32),
         sizes=index.sizes,
         fingerprints=index.fingerprints,
         groups=index.groups,
         skipped=list(index.skipped.items()),
-        notes=notes + _notes_on_copies(ids, labels, index.groups),
-        digest=index.digest,
-        _pixel_file=PixelFile(descriptor, preprocessing.shape),
+        notes=notes + _notes_on_copies(ids, positions, index.groups),
+        digest=_digest(index.digest, readable),
+        _pixel_file=PixelFile(pixels, preprocessing.shape),
         samples=[record.sample for record in readable],
         times=[record.time for record in readable],
         splits=[record.split for record in readable],
         model_labelled=[record.model_labelled for record in readable],
         category_ids={name: category_ids[name] for name in classes if name in category_ids},
-        dropped=dropped,
+        dropped=selection.dropped,
+        merges=selection.merges,
+        records=readable,
     )
 
 
-def _merged(records: list[Record], merges: Mapping[str, str], notes: list[str]) -> tuple[list[Record], frozenset[str]]:
-    """The records that are kept, under their new labels, and the ids of the others."""
-    dropped = {record.id: str(record.label) for record in records if merges.get(record.label or "") == ""}
-    if len(dropped) == len(records):
-        raise UserError("The table of classes drops every image. Give some labels a new label.")
-    if dropped:
-        notes.append(
-            f"Images dropped with their classes: {len(dropped):,}, in {name_some(sorted({*dropped.values()}))}."
-        )
-    kept = (record for record in records if record.id not in dropped)
-    return [record._replace(label=merges.get(record.label or "", record.label)) for record in kept], frozenset(dropped)
+def _digest(of_images: str, records: list[Record]) -> str:
+    """A label that a person has since confirmed may be scored, so it makes another dataset."""
+    flags = bytes(record.model_labelled for record in records)
+    return hashlib.sha256(of_images.encode() + flags).hexdigest() if any(flags) else of_images
 
 
 def _category_ids(records: list[Record], notes: list[str]) -> dict[str, str]:

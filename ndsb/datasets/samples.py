@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ndsb.errors import UserError
 from ndsb.support.tables import Table, reading_table
 
-SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "bin")
+SAMPLE_COLUMNS = ("sample", "sample_id", "sample_name", "bin", "pid", "sampleid")
 MILLILITRES_IN = {
     "volume_ml": 1.0,
     "volume_l": 1e3,

@@ -19,6 +19,8 @@ SEPARATORS = "\t,;|"
 MOST_TITLE_LINES = 50
 LONGEST_LINE = 2**20
 
+# What R, pandas, spreadsheets and databases write for a value that is not there.
+_MISSING = {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none", "-", "#nv", "#ref!", "#value!", "#name?"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 # Takes a row's cells and, optionally, the probabilities that follow them.
@@ -34,6 +36,10 @@ def from_text(cell: str) -> str:
     """A cell as it was meant: without padding, in one spelling, and with `as_text` undone."""
     cell = unicodedata.normalize("NFC", cell.strip())
     return cell[1:] if cell.startswith("'") and as_text(cell) != cell else cell
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def _row_writer(file: TextIO) -> RowWriter:
