@@ -7,6 +7,7 @@ import argparse
 import errno
 import sys
 import textwrap
+import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -59,8 +60,13 @@ def run(work: Callable[[], int]) -> int:
     except UserError as error:
         _report(f"error: {error}", error)
         return MISTAKE
-    except OSError as error:
-        _report(f"error: {_explain(error)}", error)
+    except (OSError, RuntimeError) as error:
+        if _is_from_numbas_cache(error):
+            _report(f"error: {_explain_cache(error)}", error)
+        elif isinstance(error, OSError):
+            _report(f"error: {_explain(error)}", error)
+        else:
+            raise
         return MISTAKE
     except MemoryError as error:
         _report("error: There is not enough memory. Use a smaller batch_size, side or network.", error)
@@ -75,6 +81,23 @@ def _explain(error: OSError) -> str:
     # Not str(error): it repeats the file name, and hides the cause of an error that has no number.
     cause = error.strerror or " ".join(map(str, error.args))
     return f"{place}{cause.rstrip('.')}. {_FIXES.get(error.errno, '')}".rstrip()
+
+
+def _is_from_numbas_cache(error: Exception) -> bool:
+    """A failed write names no file, so only the traceback tells this disk from the result's."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return "numba.core.caching" in modules
+
+
+def _explain_cache(error: Exception) -> str:
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    folder = next(filter(None, (getattr(frame.f_locals.get("self"), "_cache_path", None) for frame in frames)), None)
+    # Numba raises a RuntimeError if it can write to none of its folders.
+    cause = getattr(error, "strerror", None) or "Its disk is full or cannot be written to"
+    return (
+        f"Numba's cache of compiled code{f' in {folder}' if folder else ''} cannot be used: {cause}. "
+        "Make room there, or set NUMBA_CACHE_DIR to a folder on another disk."
+    )
 
 
 def _report(message: str, error: BaseException) -> None:

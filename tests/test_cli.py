@@ -55,8 +55,21 @@ def test_a_mistake_or_ctrl_c_gives_one_message_and_then_its_notes(capsys, error,
 
 
 def test_a_fault_of_ours_keeps_its_traceback():
-    with pytest.raises(ValueError, match="a bug"):
-        run_raising(ValueError("a bug"))
+    with pytest.raises(RuntimeError, match="a bug"):
+        run_raising(RuntimeError("a bug"))
+
+
+def test_a_full_disk_under_numbas_cache_is_not_blamed_on_the_result(tmp_path, monkeypatch, capsys):
+    from numba.core import caching
+
+    def open_on_a_full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device", "labels.csv")
+
+    monkeypatch.setattr(caching, "open", open_on_a_full_disk, raising=False)
+    assert cli.run(caching.IndexDataCacheFile(str(tmp_path), "kernel", 0).flush) == 2
+    said = capsys.readouterr().err
+    assert f"Numba's cache of compiled code in {tmp_path}" in said and "No space" in said and "NUMBA_CACHE_DIR" in said
+    assert "labels.csv" not in said
 
 
 def test_an_abbreviated_option_is_a_mistake_told_in_one_line(capsys):
