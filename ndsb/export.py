@@ -7,7 +7,9 @@ from pathlib import Path
 from ndsb import cli
 from ndsb.errors import UserError
 from ndsb.support import extras
-from ndsb.support.files import write_bytes
+from ndsb.support.own_results import check_replaceable, replacing_result
+
+KIND = "onnx"
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -37,26 +39,17 @@ def _export(source: Path, recipes: list[Path], out: Path) -> int:
     from ndsb.exporting import as_onnx
     from ndsb.inference.ensemble import load_ensemble
 
-    _check_place(out)
+    if out.suffix.lower() != ".onnx":
+        raise UserError(f"{out} does not end in .onnx. Choose another --out, such as plankton.onnx.")
+    check_replaceable(out, KIND, read=[source, *recipes])
     member, *others = load_ensemble([source], recipes).members
     if others:
         raise UserError(f"{source} holds an ensemble. Export each of its seed-N folders, and average the answers.")
     content = as_onnx(member.model, member.network).SerializeToString()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(out, content)
+    with replacing_result(out, KIND) as partial:
+        partial.write_bytes(content)
     print(f"Wrote {out}: {len(member.model.classes):,} classes, {len(content) / 1e6:.1f} MB.")
     return 0
-
-
-def _check_place(out: Path) -> None:
-    """The suffix keeps it off images, recipes and a run's files. Only a model can have any name."""
-    import h5py
-
-    advice = "Name another file for --out, such as plankton.onnx."
-    if out.suffix.lower() != ".onnx" or (out.exists() and not out.is_file()):
-        raise UserError(f"The result is a file whose name ends in .onnx, and {out} is not one. {advice}")
-    if h5py.is_hdf5(out):
-        raise UserError(f"{out} holds a model, not an earlier export. {advice}")
 
 
 if __name__ == "__main__":

@@ -234,7 +234,7 @@ def test_out_never_replaces_a_model(tiny, tmp_path, monkeypatch, capsys, out):
     before = [path.read_bytes() for path in models]
     Path("folder.onnx").mkdir()
     assert export.main(["model.onnx", "--out", out]) == 2
-    assert "Name another file for --out" in capsys.readouterr().err
+    assert "Choose another --out" in capsys.readouterr().err
     assert [path.read_bytes() for path in models] == before
 
 
