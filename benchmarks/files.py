@@ -21,7 +21,7 @@ from timing import Row
 from ndsb.datasets import generate, list_images
 from ndsb.datasets.listing import unpack
 from ndsb.inference.ensemble import Ensemble, load_ensemble
-from ndsb.prediction.classifying import VERDICT, Answered, Answerer
+from ndsb.prediction.classifying import DECISION, ClassifiedPage, PageClassifier
 from ndsb.prediction.job import Job, write_predictions
 from ndsb.recipes import make_recipe
 
@@ -104,13 +104,13 @@ def readers(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
         yield _growth(f"list and decode {kind}", read, make)
 
 
-def made_up_answers(answerer: Answerer, pages: Sequence[bytes]) -> Iterator[Answered]:
+def made_up_answers(classifier: PageClassifier, pages: Sequence[bytes]) -> Iterator[ClassifiedPage]:
     """In place of the network and the reading of pixels."""
-    rng, count = np.random.default_rng(0), len(answerer.ensemble.classes)
+    rng, count = np.random.default_rng(0), len(classifier.ensemble.classes)
     scores = rng.dirichlet(np.full(count, 0.02), len(unpack(pages[0]))).astype(np.float32)
-    verdicts = np.rec.fromarrays([scores.argmax(1), scores.argmax(1), scores.max(1), np.zeros(len(scores))], VERDICT)
+    decisions = np.rec.fromarrays([scores.argmax(1), scores.argmax(1), scores.max(1), np.zeros(len(scores))], DECISION)
     for size in [len(scores)] * (len(pages) - 1) + [len(unpack(pages[-1]))]:
-        yield Answered(verdicts[:size], scores[:size, : answerer.score_columns], {})
+        yield ClassifiedPage(decisions[:size], scores[:size, : classifier.score_columns], {})
 
 
 def writers(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:

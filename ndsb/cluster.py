@@ -21,7 +21,7 @@ from ndsb.errors import UserError
 from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.model import Model
 from ndsb.networks.building import read_python
-from ndsb.prediction.classifying import Answered, Answerer, in_order, kernels_are_reentrant
+from ndsb.prediction.classifying import ClassifiedPage, PageClassifier, in_order, kernels_are_reentrant
 from ndsb.support import extras
 from ndsb.support.progress import say
 
@@ -97,10 +97,12 @@ def _alone(job: Callable[[], Any]) -> Any:
         return job()
 
 
-def answer_on_cluster(address: str, answerer: Answerer, pages: Sequence[bytes]) -> Generator[Answered, None, None]:
+def classify_on_cluster(
+    address: str, classifier: PageClassifier, pages: Sequence[bytes]
+) -> Generator[ClassifiedPage, None, None]:
     """A task for each page. Dask runs a dead worker's tasks again, and each page is taken once, in order."""
     with connect(address) as client:
-        models = _Models(answerer)
+        models = _Models(classifier)
         client.register_plugin(models)
 
         @lru_cache(maxsize=1)
@@ -108,27 +110,27 @@ def answer_on_cluster(address: str, answerer: Answerer, pages: Sequence[bytes]) 
             return max(1, sum(client.nthreads().values()))
 
         def submit(page: bytes) -> Any:
-            return client.submit(_answer, models.name, page, pure=False)
+            return client.submit(_classify, models.name, page, pure=False)
 
         try:
             answers = in_order(submit, pages, ahead=lambda: PAGES_AHEAD * threads(int(time.monotonic())))
-            for page, answered in zip(pages, answers, strict=True):
-                _check_skipped(page, answered)
-                yield answered
+            for page, classified in zip(pages, answers, strict=True):
+                _check_skipped(page, classified)
+                yield classified
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(models.name)
 
 
-def _check_skipped(page: bytes, answered: Answered) -> None:
-    for record in unpack(page) if answered.skipped else ():
-        if record.id in answered.skipped:
+def _check_skipped(page: bytes, classified: ClassifiedPage) -> None:
+    for record in unpack(page) if classified.skipped else ():
+        if record.id in classified.skipped:
             try:
                 record.read()
             except UnreadableImage:
                 continue
             raise UserError(
-                f"A worker cannot see {record.id}, which can be read here: {answered.skipped[record.id]}. "
+                f"A worker cannot see {record.id}, which can be read here: {classified.skipped[record.id]}. "
                 "Put the inputs on a file system that every worker has, under the same path."
             )
 
@@ -136,19 +138,19 @@ def _check_skipped(page: bytes, answered: Answered) -> None:
 class _Models(distributed.WorkerPlugin):  # type: ignore[name-defined]
     """The scheduler hands this to every worker, those that join later too. So they need no model file."""
 
-    def __init__(self, answerer: Answerer) -> None:
-        ensemble = answerer.ensemble
+    def __init__(self, classifier: PageClassifier) -> None:
+        ensemble = classifier.ensemble
         self.name = f"ndsb-{uuid.uuid4().hex}"
         self._parts = [(member.model, member.views, member.code) for member in ensemble.members]
-        self._backend, self._with_scores = ensemble.backend, answerer.score_columns > 0
-        self._answerer: Answerer | None = None
+        self._backend, self._with_scores = ensemble.backend, classifier.score_columns > 0
+        self._classifier: PageClassifier | None = None
 
-    def answerer(self) -> Answerer:
+    def classifier(self) -> PageClassifier:
         with _kernel_turn:
-            if self._answerer is None:
+            if self._classifier is None:
                 ensemble = Ensemble([_member(*part) for part in self._parts], self._backend)
-                self._answerer = Answerer(ensemble, self._with_scores)
-            return self._answerer
+                self._classifier = PageClassifier(ensemble, self._with_scores)
+            return self._classifier
 
 
 def _member(model: Model, views: int, code: bytes) -> Member:
@@ -159,8 +161,8 @@ def _member(model: Model, views: int, code: bytes) -> Member:
         return Member(model, model.network(read_python(recipe)[0]), views, code)
 
 
-def _answer(name: str, page: bytes) -> Answered:
-    answerer = distributed.get_worker().plugins[name].answerer()
+def _classify(name: str, page: bytes) -> ClassifiedPage:
+    classifier = distributed.get_worker().plugins[name].classifier()
     numba.set_num_threads(1)  # Dask gives each core a thread of its own.
     with nullcontext() if kernels_are_reentrant() else _kernel_turn:
-        return answerer(page)
+        return classifier(page)

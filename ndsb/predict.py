@@ -63,9 +63,9 @@ def _predict(options: argparse.Namespace) -> int:
     job = Job(options.inputs, options.out, options.format, options.counts, options.samples)
     ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
     if options.scheduler:
-        from ndsb.cluster import answer_on_cluster
+        from ndsb.cluster import classify_on_cluster
 
-        summary = write_predictions(job, ensemble, partial(answer_on_cluster, options.scheduler))
+        summary = write_predictions(job, ensemble, partial(classify_on_cluster, options.scheduler))
     else:
         summary = write_predictions(job, ensemble)
     _report(summary, options)
@@ -92,7 +92,7 @@ def _check_places(options: argparse.Namespace) -> None:
 def _report(summary: "Summary", options: argparse.Namespace) -> None:
     from ndsb.inference.suitability import unsuited_warning
 
-    print(f"Images labelled: {summary.answered:,}. They are in {options.out}.")
+    print(f"Images labelled: {summary.classified:,}. They are in {options.out}.")
     if summary.unclassified and options.format != "kaggle":
         print(f"Unclassified: {summary.unclassified:,}, which are doubtful or unlike anything that the model learnt.")
     if options.counts:

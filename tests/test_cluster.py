@@ -85,16 +85,16 @@ def test_members_trained_on_workers_equal_a_run_on_one_machine(dask, tmp_path_fa
 
 def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predict, tmp_path, monkeypatch, capsys):
     assert predict("here.csv") == 1
-    add = saved_answers.Spool.add
+    add = saved_answers.SavedAnswers.add
 
-    def add_with_mishaps(spool, answered):
-        add(spool, answered)
-        if spool.done == 6:
+    def add_with_mishaps(saved, classified):
+        add(saved, classified)
+        if saved.done == 6:
             raise KeyboardInterrupt
-        if spool.done == 10:
+        if saved.done == 10:
             dask.workers[0].kill()
 
-    monkeypatch.setattr(saved_answers.Spool, "add", add_with_mishaps)
+    monkeypatch.setattr(saved_answers.SavedAnswers, "add", add_with_mishaps)
     assert predict("spread.csv", dask.option) == 130
     assert predict("spread.csv", dask.option) == 1
     assert "Resuming after 6 of 36" in capsys.readouterr().err and dask.workers[0].wait() < 0

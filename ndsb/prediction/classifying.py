@@ -15,7 +15,7 @@ from ndsb.datasets.listing import unpack
 from ndsb.inference.ensemble import Ensemble
 
 SKIPPED = -2  # a label, beside UNCLASSIFIED
-VERDICT = np.dtype([("label", "<i4"), ("likeliest", "<i4"), ("probability", "<f4"), ("novelty", "<f4")])
+DECISION = np.dtype([("label", "<i4"), ("likeliest", "<i4"), ("probability", "<f4"), ("novelty", "<f4")])
 # Fewer do not repay compiling the networks a second time.
 FEWEST_PAGES_FOR_TWO_THREADS = 16
 
@@ -23,15 +23,15 @@ FEWEST_PAGES_FOR_TWO_THREADS = 16
 _turn = threading.Lock()
 
 
-class Answered(NamedTuple):
+class ClassifiedPage(NamedTuple):
     """A row for each record of a page."""
 
-    verdicts: np.ndarray  # of VERDICT
+    decisions: np.ndarray  # of DECISION
     scores: np.ndarray  # float32: each class's probability, or no columns if they are not wanted
     skipped: dict[str, str]  # the reason for each id
 
 
-class Answerer:
+class PageClassifier:
     """Any thread may call it. Each compiles the networks for itself, as a compiled function cannot be shared."""
 
     def __init__(self, ensemble: Ensemble, with_scores: bool) -> None:
@@ -39,10 +39,10 @@ class Answerer:
         self.score_columns = len(ensemble.classes) if with_scores else 0
         self._own = threading.local()
 
-    def __call__(self, page: bytes) -> Answered:
+    def __call__(self, page: bytes) -> ClassifiedPage:
         records, ensemble = unpack(page), self._own_ensemble()
-        verdicts, scores = np.zeros(len(records), VERDICT), np.zeros((len(records), self.score_columns), np.float32)
-        verdicts["label"] = SKIPPED
+        decisions, scores = np.zeros(len(records), DECISION), np.zeros((len(records), self.score_columns), np.float32)
+        decisions["label"] = SKIPPED
         skipped: dict[str, str] = {}
         # Batches depend on the page alone, so a resumed or spread job rounds as an unbroken one does.
         for batch in np.array_split(np.arange(len(records)), -(-len(records) // ensemble.batch_size)):
@@ -56,9 +56,9 @@ class Answerer:
                 )
                 probabilities = answers.probabilities
                 columns = ensemble.labels(answers), probabilities.argmax(1), probabilities.max(1), answers.novelty
-                verdicts[rows] = np.rec.fromarrays(columns, VERDICT)
+                decisions[rows] = np.rec.fromarrays(columns, DECISION)
                 scores[rows] = probabilities[:, : self.score_columns]
-        return Answered(verdicts, scores, skipped)
+        return ClassifiedPage(decisions, scores, skipped)
 
     def _own_ensemble(self) -> Ensemble:
         if not hasattr(self._own, "ensemble"):
@@ -85,22 +85,22 @@ def kernels_are_reentrant() -> bool:
     return numba.threading_layer() != "workqueue"
 
 
-def answer_here(answerer: Answerer, pages: Sequence[bytes]) -> Generator[Answered, None, None]:
+def classify_here(classifier: PageClassifier, pages: Sequence[bytes]) -> Generator[ClassifiedPage, None, None]:
     """On two threads with half the cores each, if that pays. The kernels release the GIL."""
     cores = numba.get_num_threads()
     if cores < 2 or len(pages) < FEWEST_PAGES_FOR_TWO_THREADS or not kernels_are_reentrant():
-        yield from map(answerer, pages)
+        yield from map(classifier, pages)
         return
     with ThreadPoolExecutor(2, initializer=numba.set_num_threads, initargs=(cores // 2,)) as pool:
         try:
-            yield from in_order(lambda page: pool.submit(answerer, page), pages, ahead=lambda: 4)
+            yield from in_order(lambda page: pool.submit(classifier, page), pages, ahead=lambda: 4)
         finally:
-            answerer.stopped = True
+            classifier.stopped = True
 
 
 def in_order(
     submit: Callable[[bytes], Any], pages: Iterable[bytes], ahead: Callable[[], int]
-) -> Generator[Answered, None, None]:
+) -> Generator[ClassifiedPage, None, None]:
     """`submit` returns a future. No more than `ahead()` of them wait, which bounds the memory."""
     waiting: deque[Any] = deque()
     for page in pages:

@@ -16,16 +16,16 @@ from ndsb.errors import UserError
 from ndsb.inference.ensemble import Ensemble
 from ndsb.inference.suitability import is_unsuited
 from ndsb.model.calibration import UNCLASSIFIED
-from ndsb.prediction.classifying import SKIPPED, Answered, Answerer, answer_here
+from ndsb.prediction.classifying import SKIPPED, ClassifiedPage, PageClassifier, classify_here
 from ndsb.prediction.counts.table import SampleAnswers, write_counts
 from ndsb.prediction.formats import FORMATS
 from ndsb.prediction.overwriting import check_table_place
 from ndsb.prediction.results import Results, skipped_records
-from ndsb.prediction.saved_answers import Spool, spooling
+from ndsb.prediction.saved_answers import SavedAnswers, saving_answers
 from ndsb.support.progress import image_bar, say
 from ndsb.support.wording import name_some
 
-AnswerPages = Callable[[Answerer, Sequence[bytes]], Generator[Answered, None, None]]
+ClassifyPages = Callable[[PageClassifier, Sequence[bytes]], Generator[ClassifiedPage, None, None]]
 
 
 class Job(NamedTuple):
@@ -37,24 +37,24 @@ class Job(NamedTuple):
 
 
 class Summary(NamedTuple):
-    answered: int
+    classified: int
     unclassified: int
     skipped: int
     unsuited: list[Path]
 
 
-def write_predictions(job: Job, ensemble: Ensemble, answer: AnswerPages = answer_here) -> Summary:
+def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:
     listing, format_ = list_images(job.inputs, labelled=False, note=say), FORMATS[job.format]
     _spare_tables(job, listing)
     samples = _samples(job.samples, listing)
     if format_.check:
         format_.check(listing, ensemble.classes)
-    answerer = Answerer(ensemble, with_scores=format_.needs_scores or job.counts is not None)
-    with spooling(job.out, _name(job, listing, answerer), answerer.score_columns) as spool:
-        _collect(listing, spool, answer(answerer, listing.pages_from(spool.done)))
-        results = Results(listing, ensemble, spool)
+    classifier = PageClassifier(ensemble, with_scores=format_.needs_scores or job.counts is not None)
+    with saving_answers(job.out, _name(job, listing, classifier), classifier.score_columns) as saved:
+        _collect(listing, saved, classify(classifier, listing.pages_from(saved.done)))
+        results = Results(listing, ensemble, saved)
         summary = _summary(results)
-        if has_results := bool(summary.answered or not summary.skipped):
+        if has_results := bool(summary.classified or not summary.skipped):
             _write(job, results, samples)
     if not has_results:
         raise UserError(f"None of the {len(listing):,} files can be read, for the reasons above. Check the files.")
@@ -82,25 +82,25 @@ def _samples(table: Path | None, listing: Listing) -> dict[str, Sample]:
     return samples
 
 
-def _name(job: Job, listing: Listing, answerer: Answerer) -> str:
+def _name(job: Job, listing: Listing, classifier: PageClassifier) -> str:
     """It changes with anything that could change a stored answer."""
     places = [str(path.resolve()) for path in job.inputs]
-    facts = [__version__, job.format, answerer.score_columns, places, listing.digest, answerer.ensemble.digest()]
+    facts = [__version__, job.format, classifier.score_columns, places, listing.digest, classifier.ensemble.digest()]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def _collect(listing: Listing, spool: Spool, pages: Generator[Answered, None, None]) -> None:
-    if spool.done:
-        say(f"Resuming after {spool.done:,} of {len(listing):,} images.")
-        for record in skipped_records(listing, spool.verdicts()):
+def _collect(listing: Listing, saved: SavedAnswers, pages: Generator[ClassifiedPage, None, None]) -> None:
+    if saved.done:
+        say(f"Resuming after {saved.done:,} of {len(listing):,} images.")
+        for record in skipped_records(listing, saved.decisions()):
             say(f"Skipped {record.id}: {_reason(record)}")
-    with image_bar(len(listing), spool.done) as bar, closing(pages):
-        for answered in pages:
-            for image, reason in answered.skipped.items():
+    with image_bar(len(listing), saved.done) as bar, closing(pages):
+        for classified in pages:
+            for image, reason in classified.skipped.items():
                 say(f"Skipped {image}: {reason}")
-            spool.add(answered)
-            bar.update(len(answered.verdicts))
-    spool.save()
+            saved.add(classified)
+            bar.update(len(classified.decisions))
+    saved.save()
 
 
 def _reason(record: Record) -> str:
@@ -112,11 +112,11 @@ def _reason(record: Record) -> str:
 
 
 def _summary(results: Results) -> Summary:
-    labels, unsuited, start = results.verdicts["label"], [], 0
+    labels, unsuited, start = results.decisions["label"], [], 0
     for path, count in results.listing.counts.items():
-        verdicts, start = results.verdicts[start : start + count], start + count
-        answered = verdicts[verdicts["label"] != SKIPPED]
-        if is_unsuited(results.ensemble, answered["label"], answered["likeliest"], answered["novelty"]):
+        decisions, start = results.decisions[start : start + count], start + count
+        classified = decisions[decisions["label"] != SKIPPED]
+        if is_unsuited(results.ensemble, classified["label"], classified["likeliest"], classified["novelty"]):
             unsuited.append(path)
     skipped = int(np.sum(labels == SKIPPED))
     return Summary(len(labels) - skipped, int(np.sum(labels == UNCLASSIFIED)), skipped, unsuited)
@@ -124,7 +124,7 @@ def _summary(results: Results) -> Summary:
 
 def _write(job: Job, results: Results, samples: dict[str, Sample]) -> None:
     """Results are made in the hidden folder, so that a kill leaves nothing beside them."""
-    format_, staging, target = FORMATS[job.format], results.spool.folder / "staging", job.out.resolve()
+    format_, staging, target = FORMATS[job.format], results.saved.folder / "staging", job.out.resolve()
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     format_.write(staged := staging / "result", results)
@@ -143,5 +143,5 @@ def _write(job: Job, results: Results, samples: dict[str, Sample]) -> None:
 def _sample_answers(results: Results, samples: dict[str, Sample]) -> Iterator[SampleAnswers]:
     unreadable = results.unreadable_by_sample()
     for name, rows in results.rows_by_sample().items():
-        verdicts, scores = results.verdicts[rows], cast(np.ndarray, results.spool.scores(rows))
-        yield SampleAnswers(name, scores, verdicts["label"], verdicts["novelty"], *samples[name], unreadable[name])
+        decisions, scores = results.decisions[rows], cast(np.ndarray, results.saved.scores(rows))
+        yield SampleAnswers(name, scores, decisions["label"], decisions["novelty"], *samples[name], unreadable[name])

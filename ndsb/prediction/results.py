@@ -15,7 +15,7 @@ from ndsb.inference.ensemble import Ensemble
 from ndsb.model.calibration import UNCLASSIFIED
 from ndsb.prediction.classifying import SKIPPED
 from ndsb.prediction.counts.table import UNCLASSIFIED_NAME
-from ndsb.prediction.saved_answers import Spool
+from ndsb.prediction.saved_answers import SavedAnswers
 
 
 class Result(NamedTuple):
@@ -24,9 +24,9 @@ class Result(NamedTuple):
     probability: float  # of the likeliest class
 
 
-def skipped_records(listing: Listing, verdicts: np.ndarray) -> Iterator[Record]:
+def skipped_records(listing: Listing, decisions: np.ndarray) -> Iterator[Record]:
     """A long listing takes time to unpack, so it is left alone if none was skipped."""
-    skipped = verdicts["label"] == SKIPPED
+    skipped = decisions["label"] == SKIPPED
     return compress(listing if skipped.any() else [], skipped)
 
 
@@ -34,36 +34,36 @@ def skipped_records(listing: Listing, verdicts: np.ndarray) -> Iterator[Record]:
 class Results:
     listing: Listing
     ensemble: Ensemble
-    spool: Spool
+    saved: SavedAnswers
 
     @cached_property
-    def verdicts(self) -> np.ndarray:
+    def decisions(self) -> np.ndarray:
         """One for each record of the listing."""
-        return self.spool.verdicts()
+        return self.saved.decisions()
 
     def name_of(self, label: int) -> str:
         return UNCLASSIFIED_NAME if label == UNCLASSIFIED else self.ensemble.classes[label]
 
     def pages(self) -> Iterator[tuple[list[Record], np.ndarray]]:
-        """The readable images, a page at a time, with their rows among the verdicts and scores."""
+        """The readable images, a page at a time, with their rows among the decisions and scores."""
         start = 0
         for records in map(unpack, self.listing.pages):
-            readable = np.flatnonzero(self.verdicts["label"][start : start + len(records)] != SKIPPED)
+            readable = np.flatnonzero(self.decisions["label"][start : start + len(records)] != SKIPPED)
             yield [records[place] for place in readable.tolist()], start + readable
             start += len(records)
 
     def __iter__(self) -> Iterator[Result]:
         for records, rows in self.pages():
-            verdicts = self.verdicts[rows]
-            yield from map(Result, records, verdicts["label"].tolist(), verdicts["probability"].tolist())
+            decisions = self.decisions[rows]
+            yield from map(Result, records, decisions["label"].tolist(), decisions["probability"].tolist())
 
     def unreadable_by_sample(self) -> Counter[str | None]:
-        return Counter(record.sample for record in skipped_records(self.listing, self.verdicts))
+        return Counter(record.sample for record in skipped_records(self.listing, self.decisions))
 
     def rows_by_sample(self) -> dict[str, np.ndarray]:
         """The readable images of each sample, in order of name. An empty bin has none."""
         number_of: dict[str | None, int] = {name: n for n, name in enumerate(sorted(self.listing.samples))}
-        numbers = np.full(len(self.verdicts), len(number_of))
+        numbers = np.full(len(self.decisions), len(number_of))
         for records, rows in self.pages():
             numbers[rows] = [number_of[record.sample] for record in records]
         ends = np.bincount(numbers, minlength=len(number_of) + 1).cumsum()

@@ -13,11 +13,11 @@ from typing import BinaryIO
 import numpy as np
 
 from ndsb.errors import UserError
-from ndsb.prediction.classifying import VERDICT, Answered
+from ndsb.prediction.classifying import DECISION, ClassifiedPage
 from ndsb.support.files import lock_or_refuse, write_bytes
 
 SECONDS_BETWEEN_SAVES = 1.0
-_VERDICTS, _SCORES, _PROGRESS, _LOCK = "verdicts", "scores", "progress.json", "lock"
+_DECISIONS, _SCORES, _PROGRESS, _LOCK = "decisions", "scores", "progress.json", "lock"
 
 
 class StoredScores:
@@ -39,22 +39,22 @@ class StoredScores:
         return scores
 
 
-class Spool:
+class SavedAnswers:
     """`done` counts the records that have their answers, the unreadable ones too."""
 
-    def __init__(self, folder: Path, job: str, columns: int, verdicts: BinaryIO, scores: BinaryIO) -> None:
-        self.folder, self._job, self._columns, self._verdicts, self._scores = folder, job, columns, verdicts, scores
-        self._row_bytes = {verdicts: VERDICT.itemsize, scores: columns * np.float32().itemsize}
+    def __init__(self, folder: Path, job: str, columns: int, decisions: BinaryIO, scores: BinaryIO) -> None:
+        self.folder, self._job, self._columns, self._decisions, self._scores = folder, job, columns, decisions, scores
+        self._row_bytes = {decisions: DECISION.itemsize, scores: columns * np.float32().itemsize}
         self.done = self._stored_count()
         # Before any answer of ours, or a kill would leave it under another job's name.
         self.save()
         for file, size in self._row_bytes.items():
             file.truncate(self.done * size)
 
-    def add(self, answered: Answered) -> None:
-        self._verdicts.write(answered.verdicts.tobytes())
-        self._scores.write(answered.scores.tobytes())
-        self.done += len(answered.verdicts)
+    def add(self, classified: ClassifiedPage) -> None:
+        self._decisions.write(classified.decisions.tobytes())
+        self._scores.write(classified.scores.tobytes())
+        self.done += len(classified.decisions)
         if time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES:
             self.save()
 
@@ -66,9 +66,9 @@ class Spool:
         write_bytes(self.folder / _PROGRESS, json.dumps({self._job: self.done}).encode())
         self._saved: float = time.monotonic()
 
-    def verdicts(self) -> np.ndarray:
+    def decisions(self) -> np.ndarray:
         """Those that have been saved."""
-        return np.fromfile(self.folder / _VERDICTS, VERDICT, self.done)
+        return np.fromfile(self.folder / _DECISIONS, DECISION, self.done)
 
     def scores(self, rows: np.ndarray) -> StoredScores:
         return StoredScores(self._scores, rows, self._columns)
@@ -83,19 +83,19 @@ class Spool:
 
 
 @contextmanager
-def spooling(result: Path, job: str, score_columns: int) -> Iterator[Spool]:
+def saving_answers(result: Path, job: str, score_columns: int) -> Iterator[SavedAnswers]:
     """Go on with what `job` began, or else begin. The folder is removed if the block succeeds."""
     target = result.resolve()
     folder = target.with_name(f".{target.name}.unfinished")
     folder.mkdir(parents=True, exist_ok=True)
     with lock_or_refuse(folder / _LOCK, f"Another job is writing to {result}."):
         try:
-            with (folder / _VERDICTS).open("a+b") as verdicts, (folder / _SCORES).open("a+b") as scores:
-                yield Spool(folder, job, score_columns, verdicts, scores)
+            with (folder / _DECISIONS).open("a+b") as decisions, (folder / _SCORES).open("a+b") as scores:
+                yield SavedAnswers(folder, job, score_columns, decisions, scores)
         except (KeyboardInterrupt, OSError, UserError) as stop:
             if isinstance(stop, OSError):
                 stop.filename = stop.filename or str(result)
-            if (folder / _VERDICTS).is_file() and (folder / _VERDICTS).stat().st_size:
+            if (folder / _DECISIONS).is_file() and (folder / _DECISIONS).stat().st_size:
                 stop.add_note("To go on, run the same command again.")
             else:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -36,12 +36,12 @@ from ndsb import predict
 from ndsb.datasets import listing
 from ndsb.prediction import saved_answers
 
-def save(spool, save=saved_answers.Spool.save):
-    if spool.done == 15:
+def save(saved, save=saved_answers.SavedAnswers.save):
+    if saved.done == 15:
         os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
-    save(spool)
+    save(saved)
 
-listing.RECORDS_IN_A_PAGE, saved_answers.SECONDS_BETWEEN_SAVES, saved_answers.Spool.save = 5, 0, save
+listing.RECORDS_IN_A_PAGE, saved_answers.SECONDS_BETWEEN_SAVES, saved_answers.SavedAnswers.save = 5, 0, save
 predict.main(sys.argv[1:])
 """
 
@@ -258,7 +258,7 @@ def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, pre
     assert out.read_bytes() == out.with_name("clean.csv").read_bytes()
 
 
-@pytest.mark.parametrize("change", ["nothing", "model", "image", "views", "format", "verdicts", "progress"])
+@pytest.mark.parametrize("change", ["nothing", "model", "image", "views", "format", "decisions", "progress"])
 def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict, tmp_path, out, capsys, change):
     model = variant(tiny, tmp_path / "m.h5")
     interrupt(images, models=[model])
@@ -266,7 +266,7 @@ def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict,
         variant(tiny, model, weights=tiny.model.weights | {"out_b": np.float32([1, 0, 0])})
     elif change == "image":
         shutil.copy(images / "a,b" / "0000.png", images / "=1+1" / "0000.png")
-    elif change in ("verdicts", "progress"):
+    elif change in ("decisions", "progress"):
         next(out.parent.glob(f".*/{change}*")).write_text("cut")
     options = {"views": ["--views=2"], "format": ["--format=kaggle"]}.get(change, [])
     assert predict(images, *options, models=[model]) == 0
@@ -287,7 +287,7 @@ def test_two_threads_give_the_bytes_of_one(tiny, predict, out, monkeypatch):
 
 
 def test_a_second_job_cannot_write_to_the_same_place(tiny, predict, out, capsys):
-    with saved_answers.spooling(out, "another job", 0):
+    with saved_answers.saving_answers(out, "another job", 0):
         assert predict(tiny.data) == 2
     assert "Another job is writing" in capsys.readouterr().err
     assert not out.exists()

@@ -34,7 +34,7 @@ def write_kaggle(path: Path, results: Results) -> None:
     columns = [results.ensemble.classes.index(name) for name in names]
     with writing_table(path, ["image", *names]) as write_row:
         for records, rows in results.pages():
-            for record, scores in zip(records, results.spool.scores(rows)[:][:, columns].tolist(), strict=True):
+            for record, scores in zip(records, results.saved.scores(rows)[:][:, columns].tolist(), strict=True):
                 write_row([record.id], scores)
 
 

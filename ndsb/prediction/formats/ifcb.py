@@ -28,7 +28,7 @@ def write_class_files(folder: Path, results: Results) -> None:
     classifier = f"ndsb {results.ensemble.digest()[:12]}"
     # By the ids, since a table may have put the images in other samples.
     bin_numbers = {name: n for n, name in enumerate(filter(is_bin_name, results.listing.reading.samples))}
-    places = np.full((len(results.verdicts), 2), -1, np.int32)
+    places = np.full((len(results.decisions), 2), -1, np.int32)
     for records, rows in results.pages():
         found = filter(None, (bin_and_number(record.id) for record in records))
         pairs = [(bin_numbers.setdefault(name, len(bin_numbers)), number) for name, number in found]
@@ -42,18 +42,18 @@ def write_class_files(folder: Path, results: Results) -> None:
 
 
 def _class_file(results: Results, classifier: str, rows: np.ndarray, numbers: np.ndarray) -> bytes:
-    classes, verdicts, buffer = results.ensemble.classes, results.verdicts[rows], io.BytesIO()
+    classes, decisions, buffer = results.ensemble.classes, results.decisions[rows], io.BytesIO()
     # In memory first: HDF5 does not recover from a full disk.
     with h5py.File(buffer, "w") as file:
-        file["output_scores"] = results.spool.scores(rows)[:]
-        file["output_classes"] = verdicts["likeliest"]
+        file["output_scores"] = results.saved.scores(rows)[:]
+        file["output_classes"] = decisions["likeliest"]
         file["roi_numbers"] = numbers
         file["thresholds"] = np.asarray(results.ensemble.thresholds, np.float64)
         file["classifier_name"] = _ascii([classifier])
         file["class_labels"] = _ascii(classes)
         file["class_labels_utf8"] = np.array(classes, h5py.string_dtype())
-        file["class_name_auto"] = _ascii(map(results.name_of, verdicts["likeliest"].tolist()))
-        file["class_name"] = _ascii(map(results.name_of, verdicts["label"].tolist()))
+        file["class_name_auto"] = _ascii(map(results.name_of, decisions["likeliest"].tolist()))
+        file["class_name"] = _ascii(map(results.name_of, decisions["label"].tolist()))
     return buffer.getvalue()
 
 
