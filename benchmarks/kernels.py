@@ -13,8 +13,9 @@ from ndsb.kernels.compiling import thread_count, threaded
 from ndsb.kernels.convolution import forward
 from ndsb.kernels.convolution_gradient import backward
 from ndsb.kernels.machine import MULTIPLIES_PAIRS, TILE_ROWS, TILE_VECTORS, lanes_of
-from ndsb.kernels.panels import multiply, offsets
-from ndsb.kernels.plan import Window, make_plan
+from ndsb.kernels.panels import Gathered, Panels, multiply, offsets
+from ndsb.kernels.plan import Window
+from ndsb.kernels.planning import Task, make_plan
 from ndsb.kernels.vectors import lanes_at, pointer
 
 # (batch, side, channels), (maps, filter), and the window.
@@ -46,22 +47,9 @@ def _spin(
 ) -> None:
     """The register tile on operands that stay in the first-level cache."""
     lanes, c = lanes_at(pointer(a)), pointer(sums) + part * sums.shape[1]
+    left, right = Gathered(pointer(a), pointer(table), pointer(table)), Panels(pointer(b), DEPTH * lanes)
     for _ in range(REPEATS):
-        rows = pointer(table)
-        multiply(
-            c,
-            TILE_ROWS * lanes,
-            pointer(a),
-            rows,
-            rows,
-            pointer(b),
-            DEPTH * lanes,
-            TILE_ROWS,
-            DEPTH,
-            TILE_VECTORS,
-            False,
-            paired,
-        )
+        multiply(Panels(c, TILE_ROWS * lanes), left, right, (TILE_ROWS, DEPTH, TILE_VECTORS), False, paired)
 
 
 def rows() -> Iterator[str]:
@@ -106,7 +94,7 @@ def _row(images: tuple[int, int, int], filters: tuple[int, int], window: Window)
         "forward": lambda: forward(x, w, b, window, relu),
         "backward": lambda: backward(x, w, y, winners, dy, window, relu, inner),
     }
-    plan, _ = make_plan(x.shape, w.shape, window, x.dtype, thread_count())
+    plan, _ = make_plan(Task(x.shape, w.shape, window, x.dtype, thread_count()))
     direct = 2 * y.size * window.pool**2 * channels * size**2
     fast = 2 * math.prod((batch, plan.strips, plan.tiles, plan.points_down, plan.points_across, channels, maps))
     done = fast if plan.winograd else direct

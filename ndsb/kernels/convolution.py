@@ -8,8 +8,9 @@ import numpy as np
 from ndsb.kernels import memory
 from ndsb.kernels.compiling import helper, share, thread_count, threaded
 from ndsb.kernels.filters import Packing, pack_filters, packing
-from ndsb.kernels.panels import clear, multiply
-from ndsb.kernels.plan import Plan, Window, make_plan
+from ndsb.kernels.panels import Gathered, Panels, clear, multiply
+from ndsb.kernels.plan import Plan, Window
+from ndsb.kernels.planning import Task, make_plan
 from ndsb.kernels.prefetching import Span, fetch, input_span, output_span
 from ndsb.kernels.strips import (
     direct_piece,
@@ -35,7 +36,7 @@ def forward(
 ) -> tuple[np.ndarray, np.ndarray]:
     """activation(pooled * scale + b + residual), and which pixel of each window won. Arrays are contiguous."""
     threads = thread_count()
-    plan, tables = make_plan(x.shape, w.shape, window, x.dtype, threads, reused=memory.is_frozen(w))
+    plan, tables = make_plan(Task(x.shape, w.shape, window, x.dtype, threads, reused=memory.is_frozen(w)))
     pixels = (len(x), plan.out_height, plan.out_width)
     y = memory.empty((*pixels, plan.maps), x.dtype)
     winners = memory.empty((*pixels, plan.maps if plan.pool > 1 else 0), np.uint8)
@@ -116,9 +117,5 @@ def _direct_sums(
         if count < size:
             for panel in range(p.map_panels):
                 clear(outputs + (panel * p.panel + begin * lanes), size * lanes)
-        multiply(
-            outputs + start * lanes, p.panel,
-            slabs, table + start, table + p.taps_at,
-            filters, f.panel,
-            count, depth, p.map_panels, False, False,
-        )  # fmt: skip
+        patches, sums = Gathered(slabs, table + start, table + p.taps_at), Panels(outputs + start * lanes, p.panel)
+        multiply(sums, patches, Panels(filters, f.panel), (count, depth, p.map_panels), False, False)

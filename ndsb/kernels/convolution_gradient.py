@@ -1,7 +1,5 @@
 """The gradients of a convolution's images, filters and bias, in one pass. `plan.py` names the parts."""
 
-from functools import partial
-
 import numpy as np
 
 from ndsb.kernels import memory, sparse_gradient
@@ -9,8 +7,9 @@ from ndsb.kernels.compiling import helper, share, thread_count, threaded
 from ndsb.kernels.filters import Packing, pack_filters, packing, unpack_sum
 from ndsb.kernels.machine import CACHE_LINE
 from ndsb.kernels.pairs import pair_rows
-from ndsb.kernels.panels import clear, multiply
-from ndsb.kernels.plan import Plan, Window, make_plan
+from ndsb.kernels.panels import Gathered, Panels, clear, multiply
+from ndsb.kernels.plan import Plan, Window
+from ndsb.kernels.planning import Task, make_plan, sparse_plan
 from ndsb.kernels.prefetching import Span, fetch, gradient_spans
 from ndsb.kernels.strips import (
     add_slab,
@@ -41,16 +40,14 @@ def backward(
     if len(x) == 0:
         return np.zeros_like(x), np.zeros_like(w), np.zeros(len(w), w.dtype)
     threads = min(thread_count(), len(x))
-    planned = partial(
-        make_plan, x.shape, w.shape, window, x.dtype, threads, backward=True, input_gradient=input_gradient
-    )
-    plan, tables = planned()
+    task = Task(x.shape, w.shape, window, x.dtype, threads, backward=True, input_gradient=input_gradient)
+    plan, tables = make_plan(task)
     dx = memory.empty(x.shape if input_gradient else (0,) * 4, x.dtype)
     # Threads keep their sums a cache line apart, or they would keep taking it from each other.
     db = np.zeros((threads, plan.maps + CACHE_LINE), x.dtype)
     arrays = x, y, winners, dy, dx, db
     if prefers_sparse(plan, winners, activation, input_gradient):
-        dw = sparse_gradient.gradients(threads, planned(sparse=True)[0], w, arrays, activation)
+        dw = sparse_gradient.gradients(threads, sparse_plan(task), w, arrays, activation)
     else:
         layout, transposed = packing(plan, x.dtype, back=True), packing(plan, x.dtype, transposed=True)
         filters = pack_filters(w, transposed) if input_gradient else np.empty((0, 0), x.dtype)
@@ -122,12 +119,8 @@ def _winograd_gradients(
             left, right = slab + p.left_pairs_at, slab + p.right_pairs_at
             pair_rows(left, p.panel, inputs, p.panel, height, p.channel_panels)
             pair_rows(right, p.panel, d_sums, p.panel, height, p.map_panels)
-        multiply(
-            d_filters + point * f.point, f.panel,
-            left, columns, rows,
-            right, p.panel,
-            p.channels, height, p.map_panels, accumulate, p.paired > 0,
-        )  # fmt: skip
+        total, shape = Panels(d_filters + point * f.point, f.panel), (p.channels, height, p.map_panels)
+        multiply(total, Gathered(left, columns, rows), Panels(right, p.panel), shape, accumulate, p.paired > 0)
         if input_gradient:
             # The inputs have served, so their gradient takes their place while it is still in the cache.
             times_filters(p, table, slab, inputs, d_sums, t, transposed + point * t.point, height)
@@ -152,23 +145,15 @@ def _direct_gradients(
     for piece in range(pieces):
         fetch(spans, piece, pieces)
         _, _, start, count = direct_piece(p, slabs, last - first, piece)
-        multiply(
-            d_filters, f.panel,
-            slabs, taps, table + start,
-            d_sums + start * lanes, p.panel,
-            area * p.channels, count, p.map_panels, accumulate or piece > 0, False,
-        )  # fmt: skip
+        patches, sums = Gathered(slabs, taps, table + start), Panels(d_sums + start * lanes, p.panel)
+        shape = area * p.channels, count, p.map_panels
+        multiply(Panels(d_filters, f.panel), patches, sums, shape, accumulate or piece > 0, False)
     if not input_gradient:
         return
     height = (last - first) * p.strip_rows
     clear(d_slabs, (last - first) * p.slab)
     for tap in range(area):
-        multiply(
-            d_inputs, p.panel,
-            d_sums, table + p.rows_at, table + p.columns_at,
-            transposed + tap * t.point, t.panel,
-            height, p.maps, p.channel_panels, False, False,
-        )  # fmt: skip
+        times_filters(p, table, slabs, d_inputs, d_sums, t, transposed + tap * t.point, height)
         for row in range(height):
             pixel = d_slabs + (table[row] + taps[tap * p.channels])
             for panel in range(p.channel_panels):

@@ -90,14 +90,7 @@ def _chunk_table(layout: Packing) -> np.ndarray:
 def _sweep_down(f: Packing, taps: Pointer, halfway: Pointer, rows: int) -> None:
     lanes = lanes_at(taps)
     line = f.width * lanes
-    sweep(
-        f.down,
-        taps,
-        (line, lanes, f.height * line),
-        halfway,
-        (line, lanes, f.points_down * line),
-        (f.width, rows),
-    )
+    sweep(f.down, taps, (line, lanes, f.height * line), halfway, (line, lanes, f.points_down * line), (f.width, rows))
 
 
 @helper
@@ -110,16 +103,9 @@ def _sweep_across(f: Packing, halfway: Pointer, points: Pointer, rows: int) -> N
 
 @threaded
 def _convert_part(
-    part: int,
-    parts: int,
-    f: Packing,
-    table: np.ndarray,
-    w: np.ndarray,
-    packed: np.ndarray,
-    scratch: np.ndarray,
-    stages: np.ndarray,
-    back: bool,
-) -> None:
+    part: int, parts: int, f: Packing, table: np.ndarray, w: np.ndarray, packed: np.ndarray, scratch: np.ndarray,
+    stages: np.ndarray, back: bool,
+) -> None:  # fmt: skip
     taps = pointer(scratch) + part * 2 * scratch.shape[2]
     halfway, lanes = taps + scratch.shape[2], lanes_at(taps)
     chunks = (f.rows + CHUNK - 1) // CHUNK

@@ -7,7 +7,7 @@ import numpy as np
 from ndsb.kernels import memory
 from ndsb.kernels.compiling import share, thread_count, threaded
 from ndsb.kernels.machine import TILE_VECTORS, lanes_of
-from ndsb.kernels.panels import clear, multiply, offsets, pack, unpack
+from ndsb.kernels.panels import Gathered, Panels, clear, multiply, offsets, pack, unpack
 from ndsb.kernels.sampling import some_rows
 from ndsb.kernels.vectors import add_first, lanes_at, load_first, pointer
 
@@ -100,20 +100,10 @@ def _multiply(
                 column = (first + panel) * lanes
                 source = pointer(b) + column * b_step
                 pack(right + panel * DEPTH * lanes, source, pointer(b_rows) + done, count, b_step, width - column)
-            multiply(
-                sums, c_panel,
-                pointer(a), pointer(a_rows) + top, pointer(a_columns) + done,
-                right, DEPTH * lanes,
-                rows, count, panels, done > 0, False,
-            )  # fmt: skip
+            left = Gathered(pointer(a), pointer(a_rows) + top, pointer(a_columns) + done)
+            multiply(Panels(sums, c_panel), left, Panels(right, DEPTH * lanes), (rows, count, panels), done > 0, False)
         for panel in range(panels):
             column = (first + panel) * lanes
-            unpack(
-                sums + panel * c_panel,
-                pointer(c) + column * c_step,
-                pointer(c_rows) + top,
-                rows,
-                c_step,
-                width - column,
-            )
+            target = pointer(c) + column * c_step
+            unpack(sums + panel * c_panel, target, pointer(c_rows) + top, rows, c_step, width - column)
         task += panels

@@ -8,7 +8,7 @@ That covers the patches of an image, a transpose and a flipped filter, all witho
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -36,6 +36,17 @@ from ndsb.kernels.vectors import (
     vector_of,
     zero_like,
 )
+
+
+class Panels(NamedTuple):
+    start: Pointer
+    panel_size: int
+
+
+class Gathered(NamedTuple):
+    start: Pointer
+    rows: Pointer
+    columns: Pointer
 
 
 def offsets(*axes: tuple[int, int]) -> np.ndarray:
@@ -116,14 +127,14 @@ def _register_tile(builder: Any, height: Any, width: Any, paired: Any, *operands
 
 @helper
 def multiply(
-    c: Pointer, c_panel: int, a: Pointer, rows: Pointer, columns: Pointer, b: Pointer, b_panel: int,
-    height: int, depth: int, panels: int, accumulate: bool, paired: bool,
-) -> None:  # fmt: skip
-    """c = a @ b, or c += a @ b. `a` is gathered, (height, depth); `b` and `c` are in panels.
+    product: Panels, first: Gathered, second: Panels, shape: tuple[int, int, int], accumulate: bool, paired: bool
+) -> None:
+    """product = first @ second, or product += that. `shape` is the height, the depth and the number of panels.
 
-    The height is rounded up to a multiple of `ROW_STEP`, for which `rows` and `c` must have room.
+    The height is rounded up to a multiple of `ROW_STEP`, for which the rows' table and the product must have room.
     If `paired`, both operands are as `pairs.py` leaves them.
     """
+    (c, c_panel), (a, rows, columns), (b, b_panel), (height, depth, panels) = product, first, second, shape
     lanes, done, depth = lanes_at(c), 0, (depth + 1) // 2 if paired else depth
     while done < panels:
         # Two and two is faster than three and one.

@@ -10,7 +10,7 @@ from ndsb.kernels.activations import LEAKY, activate, pull_back
 from ndsb.kernels.compiling import helper, inlined
 from ndsb.kernels.filters import Packing
 from ndsb.kernels.pairs import pair_columns
-from ndsb.kernels.panels import add, clear, copy, multiply
+from ndsb.kernels.panels import Gathered, Panels, add, clear, copy, multiply
 from ndsb.kernels.plan import Plan
 from ndsb.kernels.vectors import (
     Lanes,
@@ -175,12 +175,8 @@ def times_filters(
     if p.paired:
         pair_columns(scratch + p.left_pairs_at, source, p.panel, height, f.rows)
         source = scratch + p.left_pairs_at
-    multiply(
-        target, p.panel,
-        source, table + p.rows_at, table + p.columns_at,
-        filters, f.panel,
-        height, f.rows, (f.columns + lanes_at(target) - 1) // lanes_at(target), False, p.paired > 0,
-    )  # fmt: skip
+    block, panels = Gathered(source, table + p.rows_at, table + p.columns_at), (f.columns - 1) // lanes_at(target) + 1
+    multiply(Panels(target, p.panel), block, Panels(filters, f.panel), (height, f.rows, panels), False, p.paired > 0)
 
 
 @helper

@@ -102,11 +102,6 @@ def emit_llvm(builder: Any, name: str, vector: ir.VectorType, result: Any, *oper
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name.format(suffix)), operands)
 
 
-def emit_call(builder: Any, address: Any, operands: list[Any]) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-    builder.call(builder.inttoptr(address, kind.as_pointer()), operands)
-
-
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return emit_llvm(builder, "llvm.fmuladd.{}", a.type, a.type, a, b, c)
 
@@ -238,7 +233,9 @@ def pointer_at(builder: Any, address: Any, like: Any) -> Any:
 @primitive(lambda address, operands: types.void)
 def call(builder: Any, address: Any, operands: Any) -> None:
     """Run the `callback` at `address`. The types in the tuple must be exactly those of its signature."""
-    emit_call(builder, address, cgutils.unpack_tuple(builder, operands))
+    arguments = cgutils.unpack_tuple(builder, operands)
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
 
 
 @primitive(lambda vector: vector)

@@ -10,17 +10,16 @@ A stride of s deals the input and the taps into s *phases*. Each is a convolutio
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
 
-from ndsb.kernels.compiling import callback, variant
-from ndsb.kernels.vectors import INDEX, Pointer, emit_call, emit_fma, emit_load, emit_store, primitive
+from ndsb.kernels.compiling import callback, inlined, variant
+from ndsb.kernels.vectors import INDEX, Pointer, call, emit_fma, emit_load, emit_store, primitive
 
 # The positive interpolation points for each count of points: those on a grid of eighths that amplify
 # rounding errors least. Their negatives, infinity and, for an even count, zero complete them.
@@ -127,25 +126,13 @@ APPLY: Any = None
 
 
 def _sweep(
-    values: Pointer,
-    value_gap: int,
-    value_inner: int,
-    value_outer: int,
-    points: Pointer,
-    point_gap: int,
-    point_inner: int,
-    point_outer: int,
-    inner: int,
-    outer: int,
-) -> None:
+    values: Pointer, value_gap: int, value_inner: int, value_outer: int,
+    points: Pointer, point_gap: int, point_inner: int, point_outer: int, inner: int, outer: int,
+) -> None:  # fmt: skip
     for i in range(outer):
         for j in range(inner):
-            APPLY(
-                values + (i * value_outer + j * value_inner),
-                value_gap,
-                points + (i * point_outer + j * point_inner),
-                point_gap,
-            )
+            value, point = values + (i * value_outer + j * value_inner), points + (i * point_outer + j * point_inner)
+            APPLY(value, value_gap, point, point_gap)
 
 
 @functools.cache
@@ -174,13 +161,12 @@ def transform(role: str, outputs: int, taps: int, stride: int, back: bool, dtype
     return callback(variant(_sweep, name, APPLY=apply), types.void(*side, *side, types.intp, types.intp))
 
 
-@primitive(lambda address, values, value_steps, points, point_steps, counts: types.void)
+@inlined
 def sweep(
-    builder: Any, address: Any, values: Any, value_steps: Any, points: Any, point_steps: Any, counts: Any
+    address: int, values: Pointer, value_steps: tuple, points: Pointer, point_steps: tuple, counts: tuple
 ) -> None:
     """Run the `transform` at `address` in two nested loops, of (inner, outer) `counts`.
 
     The steps are three distances: between the elements of one vector product, and along each loop.
     """
-    spread: Callable = functools.partial(cgutils.unpack_tuple, builder)
-    emit_call(builder, address, [values, *spread(value_steps), points, *spread(point_steps), *spread(counts)])
+    call(address, (values, *value_steps, points, *point_steps, *counts))

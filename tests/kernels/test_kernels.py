@@ -5,7 +5,7 @@ import oracles
 import pytest
 from oracles import assert_close
 
-from ndsb.kernels import convolution, convolution_gradient, machine, memory, plan, pooling
+from ndsb.kernels import convolution, convolution_gradient, machine, memory, plan, planning, pooling
 from ndsb.kernels.activations import LEAKY, SIGMOID, TANH
 from ndsb.kernels.convolution_gradient import backward
 from ndsb.kernels.matmul import _is_worth_skipping_zeros, matmul
@@ -61,12 +61,14 @@ def random_case(rng, taps, dtype, stride=1, pools=(1, 2)):
 @pytest.fixture
 def force_tile(monkeypatch):
     def force(tile, sparse=False):
-        monkeypatch.setattr(plan, "choose_tile", lambda *_: tile)
+        monkeypatch.setattr(planning, "choose_tile", lambda *_: tile)
         monkeypatch.setattr(convolution_gradient, "prefers_sparse", lambda *_: sparse)
 
-    plan.make_plan.cache_clear()
-    yield force
-    plan.make_plan.cache_clear()
+    # Without their caches, which would keep a forced plan.
+    for module in (convolution, convolution_gradient):
+        monkeypatch.setattr(module, "make_plan", planning.make_plan.__wrapped__)
+    monkeypatch.setattr(convolution_gradient, "sparse_plan", planning.sparse_plan.__wrapped__)
+    return force
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -100,7 +102,7 @@ def test_strided_winograd_convolution_matches_numpy(tile, taps, stride, force_ti
 def test_sparse_gradients_match_numpy_on_random_shapes(seed, dtype, force_tile, monkeypatch):
     rng = np.random.default_rng(seed)
     force_tile(1, sparse=True)
-    monkeypatch.setattr(plan, "SPARSE_SLAB_BYTES", [1, 5000, 10**6][seed % 3])
+    monkeypatch.setattr(planning, "SPARSE_SLAB_BYTES", [1, 5000, 10**6][seed % 3])
     x, w, b, window = random_case(rng, rng.integers(1, 7, 2), dtype, stride=int(rng.choice([1, 1, 2, 3])), pools=(2,))
     check_convolution(x, w, b - 1, window, activation=list(FUSED)[seed % 5])
 
@@ -112,7 +114,7 @@ def test_sparse_gradients_of_unpadded_images_with_rows_that_no_window_reads(
 ):
     rng = np.random.default_rng(0)
     force_tile(1, sparse=True)
-    monkeypatch.setattr(plan, "SPARSE_SLAB_BYTES", slab_bytes)
+    monkeypatch.setattr(planning, "SPARSE_SLAB_BYTES", slab_bytes)
     x, w = rng.standard_normal((5, 32, 17, 14)), rng.standard_normal((19, 32, 3, 4)) / 20
     check_convolution(x, w, np.linspace(-9, 1, 19), plan.Window(stride=stride, pool=2), "relu")
 
@@ -124,7 +126,7 @@ def test_the_sparse_method_is_chosen_when_few_units_are_active(activation, bias,
     rng, window = np.random.default_rng(0), plan.Window(pool=2)
     x, w, b = rng.standard_normal((3, 16, 58, 58)), rng.standard_normal((32, 16, 5, 5)) / 20, np.full(32, float(bias))
     _, winners = convolution.forward(inward(x), w, b, window, FUSED[activation])
-    layout, _ = plan.make_plan(inward(x).shape, w.shape, window, x.dtype, 1)
+    layout, _ = planning.make_plan(planning.Task(inward(x).shape, w.shape, window, x.dtype, 1))
     assert convolution_gradient.prefers_sparse(layout, winners, FUSED[activation], input_gradient=True) == sparse
     check_convolution(x, w, b, window, activation)
 
@@ -132,8 +134,8 @@ def test_the_sparse_method_is_chosen_when_few_units_are_active(activation, bias,
 @pytest.mark.parametrize("sides", [(380, 2), (2, 380), (380, 380)])
 def test_the_sparse_methods_memory_follows_the_size_of_an_image(sides):
     window, pixels = plan.Window((1, 1), pool=2), sides[0] * sides[1]
-    layout, tables = plan.make_plan((1, *sides, 16), (512, 16, 3, 3), window, np.dtype("float32"), 1, sparse=True)
-    assert max(layout.block * layout.strip_rows, len(tables) / 4, layout.scratch / 100) <= pixels
+    layout = planning.sparse_plan(planning.Task((1, *sides, 16), (512, 16, 3, 3), window, np.dtype("float32"), 1))
+    assert max(layout.block * layout.strip_rows, layout.scratch / 100) <= pixels
 
 
 needs_pairs = pytest.mark.skipif(not machine.MULTIPLIES_PAIRS, reason="this CPU has no product of 16-bit pairs")
@@ -149,7 +151,7 @@ def test_paired_convolution_is_within_one_percent_at_any_scale(seed, scale, forc
     # All of one sign, which brings the sums nearest to overflowing.
     x = np.float32(scale * rng.random((rng.integers(1, 10), channels, *rng.integers(5, 20, 2))))
     w, b = np.float32(rng.random((maps, channels, *taps))), np.zeros(maps, np.float32)
-    assert plan.make_plan(inward(x).shape, w.shape, window, x.dtype, 1)[0].paired
+    assert planning.make_plan(planning.Task(inward(x).shape, w.shape, window, x.dtype, 1))[0].paired
     check_convolution(x, w, b, window, "none", rounding=100)
     x[0, 0, 0, 0] = np.nan
     assert np.isnan(convolution.forward(inward(x), w, b, window, FUSED["none"])[0][0, 0, 0]).all()
@@ -172,7 +174,7 @@ def test_a_paired_block_may_be_a_single_tile(force_tile):
 def test_a_layer_of_several_blocks_for_each_thread_matches_numpy():
     rng = np.random.default_rng(0)
     x, w = rng.standard_normal((7, 16, 58, 45)), rng.standard_normal((32, 16, 5, 5)) / 20
-    layout, _ = plan.make_plan(inward(x).shape, w.shape, plan.Window(pool=2), x.dtype, 2)
+    layout, _ = planning.make_plan(planning.Task(inward(x).shape, w.shape, plan.Window(pool=2), x.dtype, 2))
     assert layout.winograd and 4 * layout.block < layout.strips * len(x)
     check_convolution(x, w, rng.standard_normal(32), plan.Window(pool=2), "leaky")
 
