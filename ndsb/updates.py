@@ -17,6 +17,11 @@ from ndsb.ops.orthogonalise import Orthogonalise
 Updates = list[tuple[Any, Any]]
 
 
+def clipped(step: Any, bound: Any = 0.0004) -> Any:
+    """Each element to within +-bound. The post gives no bound."""
+    return pt.clip(step, -_like(step, bound), _like(step, bound))
+
+
 def momentum(params: Sequence[Any], grads: Sequence[Any], eta: Any, rho: Any = 0.9, clip: Any = None) -> Updates:
     """The first post's rule.
 
@@ -28,7 +33,7 @@ def momentum(params: Sequence[Any], grads: Sequence[Any], eta: Any, rho: Any = 0
         delta = _state(param, "delta")
         step = _like(param, rho) * delta - _like(param, eta) * _like(param, grad)
         if clip is not None:
-            step = pt.clip(step, -_like(param, clip), _like(param, clip))
+            step = clipped(step, clip)
         updates += [(delta, step), (param, param + step)]
     return updates
 

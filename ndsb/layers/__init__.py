@@ -4,7 +4,7 @@ from ndsb.layers.combining import maxout, residual_sum
 from ndsb.layers.convolutional import ConvLayer, LeNetConvPoolLayer
 from ndsb.layers.cyclic import cyclic_pool, cyclic_roll, cyclic_slice
 from ndsb.layers.dense import HiddenLayer, LogisticLayer
-from ndsb.layers.dropout import DropoutLayer
+from ndsb.layers.dropout import DropoutLayer, RandomStreams
 from ndsb.layers.modes import for_prediction, state_updates
 from ndsb.layers.normalisation import BatchNormLayer
 from ndsb.ops import global_pool, pool2d
@@ -18,6 +18,7 @@ __all__ = [
     "LeNetConvPoolLayer",
     "LeakyReLU",
     "LogisticLayer",
+    "RandomStreams",
     "cyclic_pool",
     "cyclic_roll",
     "cyclic_slice",

@@ -39,15 +39,13 @@ class ConvLayer:
         self.W = parameter(W, partial(orthogonal, rng), tuple(filter_shape), input, name, "W")
         self.b = parameter(b, np.zeros, (filter_shape[0],), input, name, "b")
         self.params = [self.W, self.b]
-        self.output = conv2d(
-            input,
-            pt.specify_shape(self.W, tuple(filter_shape)),
-            self.b,
-            padding=padding,
-            stride=stride,
-            poolsize=poolsize,
-            activation=activation,
-        )
+        filters = pt.specify_shape(self.W, tuple(filter_shape))
+        try:
+            self.output = conv2d(
+                input, filters, self.b, padding=padding, stride=stride, poolsize=poolsize, activation=activation
+            )
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}" if name else error) from None
 
 
 class LeNetConvPoolLayer(ConvLayer):
@@ -71,6 +69,12 @@ class LeNetConvPoolLayer(ConvLayer):
     ) -> None:
         if len(image_shape) != 4 or input.ndim != 4:
             raise ValueError("`input` and `image_shape` need four axes: (batch, channel, row, column).")
+        if any(
+            None not in sides and len({*sides}) > 1 for sides in zip(image_shape[1:], input.type.shape[1:], strict=True)
+        ):
+            raise ValueError(
+                f"{name or 'A layer'} has image_shape={tuple(image_shape)}, but its input is {input.type.shape}."
+            )
         # The batch size stays open, so that one graph also takes a last, shorter batch.
         images = pt.specify_shape(input, (None, *image_shape[1:]))
         super().__init__(rng, images, filter_shape, "valid", 1, poolsize, W, b, name, activation)

@@ -12,11 +12,25 @@ from ndsb.layers.modes import mark
 from ndsb.ops.masks import Mask
 
 
+class RandomStreams:
+    """Stands for Theano's class of that name, with masks that are the same on every backend.
+
+    `seed` is a number, with which each call draws a new mask, or a symbolic integer from which masks are hashed.
+    """
+
+    def __init__(self, seed: Any = 0) -> None:
+        self.seed, self.rng = seed, np.random.default_rng(0)
+
+    def binomial(self, size: Any, p: float = 0.5) -> Any:
+        """Zeros and, with probability `p`, ones. They are bytes, so that a product with float32 stays float32."""
+        return _mask(self.rng, self.seed, pt.zeros(size, "int8"), p)
+
+
 class DropoutLayer:
     """Zero each value with probability `dropout`, with a mask for each example or one for the batch.
 
-    `srng` is a seed, a PyTensor `RandomStream`, or a symbolic integer from which the mask is hashed.
-    Left out, a seed is drawn from `rng`. With a seed or a stream, each call draws a new mask.
+    `srng` is a seed, a `RandomStreams`, a PyTensor `RandomStream`, or a symbolic integer from which the mask
+    is hashed. Left out, a seed is drawn from `rng`. With a seed or a stream, each call draws a new mask.
     """
 
     def __init__(self, rng: Rng, input: Any, dropout: float, srng: Any = None, by_example: bool = True) -> None:
@@ -35,6 +49,8 @@ class DropoutLayer:
 def _mask(rng: Rng, srng: Any, like: Any, prob_retain: float) -> Any:
     if isinstance(srng, Rng):
         rng, srng = srng, None
+    if isinstance(srng, RandomStreams):
+        rng, srng = srng.rng, srng.seed
     if hasattr(srng, "uniform"):
         return (srng.uniform(size=like.shape) < prob_retain).astype(like.dtype)
     # Layers that are given one seed still get masks of their own.

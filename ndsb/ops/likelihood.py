@@ -42,7 +42,7 @@ class NegativeLogLikelihood(DifferentiableOp):
         targets = y if self.soft else (y[:, None] == numpy.arange(logits.shape[1])).astype(logits.dtype)
         # A label that is no class makes a row of 0 / 0.
         weights = targets / (targets.sum(axis=1, keepdims=True) * len(logits))
-        return logarithms.reshape(-1, *weights.shape), weights
+        return logarithms.reshape(len(logits) // max(len(y), 1), *weights.shape), weights
 
     def loss(self, numpy: Any, logits: Any, y: Any) -> Any:
         logarithms, weights = self.terms(numpy, logits, y)

@@ -51,7 +51,7 @@ class Normalise(DifferentiableOp):
     def run(self, *inputs: Any) -> Arrays:
         x, gain, bias, moments, residual = self.parts(inputs)
         rows = x.reshape(-1, len(gain))
-        mean, variance = moments or kernel.moments(rows)
+        mean, variance = moments or (kernel.moments(rows) if len(rows) else np.zeros((2, len(gain)), x.dtype))
         terms = np.array([mean, gain / np.sqrt(variance + self.epsilon), bias])
         y = kernel.rescale(rows, terms, residual[0].reshape(rows.shape) if residual else rows[:0], self.activation)
         return [y.reshape(x.shape), *([mean, variance] if self.training else [])]

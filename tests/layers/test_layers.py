@@ -176,9 +176,12 @@ def test_the_logistic_layer_scores_its_predictions():
 def test_the_posts_own_4_by_4_is_refused_with_the_cause():
     images = pt.ftensor4()
     maps = layers.LeNetConvPoolLayer(RNG, images, (2, 1, 3, 3), (None, 1, 12, 12)).output
-    with pytest.raises(ValueError, match="50 columns, but the weights have 32 rows"):
-        hidden = layers.HiddenLayer(RNG, maps.flatten(2), 2 * 4 * 4, 3)
-        pytensor.function([images], hidden.output, mode="FAST_COMPILE")(np.zeros((1, 1, 12, 12), "float32"))
+    with pytest.raises(ValueError, match="layer_h0 has n_in=32, but its input has 50 columns"):
+        layers.HiddenLayer(RNG, maps.flatten(2), 2 * 4 * 4, 3, name="layer_h0")
+    with pytest.raises(ValueError, match=r"layer1 has image_shape=\(8, 2, 4, 4\), but its input is \(None, 2, 5, 5\)"):
+        layers.LeNetConvPoolLayer(RNG, maps, (2, 2, 3, 3), (8, 2, 4, 4), name="layer1")
+    with pytest.raises(ValueError, match=r"layer1: Filters .* need 3 input channels"):
+        layers.LeNetConvPoolLayer(RNG, maps, (2, 3, 3, 3), (8, 2, 5, 5), name="layer1")
     with pytest.raises(ValueError, match=r"shape \(3, 3\), but this layer needs \(3, 4\)"):
         layers.HiddenLayer(RNG, pt.fmatrix(), 3, 4, W=np.eye(3))
 
@@ -189,3 +192,26 @@ def test_labels_that_do_not_fit_are_refused(labels, message):
     loss = pytensor.function([x, y], layers.LogisticLayer(x, 2, 2).negative_log_likelihood(y), mode="FAST_COMPILE")
     with pytest.raises(ValueError, match=message):
         loss(np.eye(2), labels)
+
+
+def test_an_empty_batch_passes_through_a_whole_network():
+    x, y = pt.ftensor4(), pt.ivector()
+    conv = layers.LeNetConvPoolLayer(RNG, layers.cyclic_slice(x), (2, 1, 3, 3), (None, 1, 8, 8))
+    hidden = layers.HiddenLayer(RNG, layers.BatchNormLayer(conv.output, 2).output.flatten(2), 18, 4, dropout=0.5)
+    last = layers.LogisticLayer(layers.cyclic_pool(hidden.output), 4, 3)
+    cost = last.negative_log_likelihood(y)
+    run = pytensor.function([x, y], [last.p_y_given_x, cost, pytensor.grad(cost, conv.W)], mode="FAST_COMPILE")
+    probabilities, loss, gradient = run(np.zeros((0, 1, 8, 8), "float32"), np.zeros(0, "int32"))
+    assert probabilities.shape == (0, 3) and loss == 0 and not gradient.any()
+
+
+def test_a_binomial_mask_keeps_float32_and_changes_at_each_call(mode):
+    hidden = layers.HiddenLayer(RNG, x := pt.fmatrix(), 1, 4000, W=np.ones((1, 4000)), dropout=0.5)
+    srng = layers.RandomStreams(1)
+    masked = [hidden.output_ * srng.binomial(size=(4000,), p=0.7) for _ in range(2)]
+    run = pytensor.function([x], masked, mode=mode)
+    (first, beside), (second, _) = (run(np.ones((1, 1), "float32")) for _ in range(2))
+    assert first.dtype == "float32" and set(np.unique(first)) == {0, 1}
+    assert [np.mean(first), np.mean(first * beside), np.mean(first * second)] == pytest.approx(
+        [0.7, 0.49, 0.49], abs=0.03
+    )
