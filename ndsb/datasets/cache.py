@@ -1,14 +1,17 @@
 """Preprocessed images on disk: a folder for each set of sources and settings, guarded by a lock."""
 
+import errno
 import hashlib
+import io
 import json
 import math
 import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import PIL
@@ -29,52 +32,51 @@ from ndsb.support.wording import name_some
 INDEX = "index.h5"
 PIXELS = "pixels.u8"
 ENTRY_PATTERN = "[0-9a-f]" * 64
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def open_cached(
     paths: Sequence[Path], records: list[Record], preprocessing: Preprocessing, progress: bool
-) -> tuple[Index, int]:
-    """Return the index and a descriptor of the pixel file, which stays valid if the entry is rebuilt."""
+) -> tuple[Index, IO[bytes]]:
+    """Return the index and the open pixel file, which stays valid if the entry is rebuilt.
+
+    Records that come from no `paths` are in memory already, and so are their pixels.
+    """
+    if not paths:
+        pixels = io.BytesIO()
+        return _preprocess(records, preprocessing, pixels, progress), pixels
     root = Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute() / "datasets"
     sources = [str(path.resolve()) for path in paths]
     entry = root / _hash([sources, asdict(preprocessing)])
-    stamp = _hash([_code_version(), [(r.id, r.label, r.sample, r.stamp) for r in records]])
+    stamp = _hash([_code_version(), [(r.id, r.label, r.sample, r.time, r.stamp) for r in records]])
     try:
         root.mkdir(parents=True, exist_ok=True)
         with _lock(entry):
-            index = _intact_index(entry)
-            if index is None or index.stamp != stamp:
+            index = read_index(entry / INDEX)
+            if index is None or index.stamp != stamp or index.pixels_checksum != _checksum(entry / PIXELS):
                 shutil.rmtree(entry, ignore_errors=True)
                 _remove_stale_entries(root, sources, stamp)
                 entry.mkdir()
-                index = _build(entry, sources, stamp, records, preprocessing, progress)
-            return index, os.open(entry / PIXELS, os.O_RDONLY)
+                with replacing(entry / PIXELS) as partial, partial.open("wb") as file:
+                    index = _preprocess(records, preprocessing, file, progress)
+                index = replace(index, sources=sources, stamp=stamp, pixels_checksum=_checksum(entry / PIXELS))
+                write_index(entry / INDEX, index, entry / PIXELS, preprocessing.shape)
+            return index, (entry / PIXELS).open("rb", buffering=0)
     except OSError as error:
+        size = len(records) * math.prod(preprocessing.shape) // 10**6 + 1
+        advice = f"It needs about {size:,} MB. Free some space" if error.errno in NO_ROOM else "Delete that folder"
         raise UserError(
-            f"Cannot write the image cache in {root}: {error.strerror}. It needs about "
-            f"{len(records) * math.prod(preprocessing.shape) // 10**6 + 1:,} MB. "
-            "Free some space, or set NDSB_CACHE to another folder."
+            f"Cannot write the image cache in {root}: {error.strerror}. {advice}, or set NDSB_CACHE to another folder."
         ) from error
 
 
-def _build(
-    entry: Path,
-    sources: list[str],
-    stamp: str,
-    records: list[Record],
-    preprocessing: Preprocessing,
-    show: bool,
-) -> Index:
+def _preprocess(records: list[Record], preprocessing: Preprocessing, pixels: IO[bytes], show: bool) -> Index:
     sizes = np.zeros((len(records), 2), np.int32)
     fingerprints = np.zeros((len(records), FINGERPRINT_BYTES), np.uint8)
     skipped: dict[str, str] = {}
     digest = hashlib.sha256()
     count = 0
-    with (
-        replacing(entry / PIXELS) as partial,
-        partial.open("wb") as pixels,
-        tqdm(records, "Reading", unit=" images", leave=False, delay=0.5, disable=None if show else True) as bar,
-    ):
+    with tqdm(records, "Reading", unit=" images", leave=False, delay=0.5, disable=None if show else True) as bar:
         for record in bar:
             try:
                 picture = record.read()
@@ -84,41 +86,28 @@ def _build(
             square, sizes[count] = preprocessing.apply(picture)
             pixels.write(square.data)
             fingerprints[count] = fingerprint(picture)
+            # Stored runs are resumed by this digest, so it must never change.
             facts = [record.id, record.label, picture.shape, *([record.sample] if record.sample else [])]
             digest.update(json.dumps(facts).encode() + picture.tobytes())
             count += 1
-        if count == 0:
-            reasons = [f"{id_} ({reason})" for id_, reason in skipped.items()]
-            raise UserError(f"None of the images can be read: {name_some(reasons)}. Check the files.")
-    index = Index(
-        sources=sources,
-        stamp=stamp,
-        pixels_stamp=_pixels_stamp(entry),
-        digest=digest.hexdigest(),
-        skipped=skipped,
-        sizes=sizes[:count],
-        fingerprints=fingerprints[:count],
-        groups=copy_groups(fingerprints[:count]),
-    )
-    write_index(entry / INDEX, index, entry / PIXELS, preprocessing.shape)
-    return index
+    if count == 0:
+        reasons = [f"{id_} ({reason})" for id_, reason in skipped.items()]
+        raise UserError(f"None of the images can be read: {name_some(reasons)}. Check the files.")
+    return Index(digest.hexdigest(), skipped, sizes[:count], fingerprints[:count], copy_groups(fingerprints[:count]))
 
 
-def _intact_index(entry: Path) -> Index | None:
-    index = read_index(entry / INDEX)
-    return index if index and (entry / PIXELS).is_file() and index.pixels_stamp == _pixels_stamp(entry) else None
-
-
-def _pixels_stamp(entry: Path) -> str:
-    status = (entry / PIXELS).stat()
-    return f"{status.st_size} {status.st_mtime_ns}"
+def _checksum(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _remove_stale_entries(root: Path, sources: list[str], stamp: str) -> None:
     """Remove what killed runs left, entries whose data is gone, and older states of these sources."""
     for entry in root.glob(ENTRY_PATTERN):
         with suppress(Timeout, PermissionError), _lock(entry).acquire(blocking=False):
-            index = _intact_index(entry)
+            index = read_index(entry / INDEX)
             if (
                 index is None
                 or not all(map(os.path.exists, index.sources))
@@ -132,7 +121,10 @@ def _lock(entry: Path) -> FileLock:
 
 
 def _code_version() -> list[str]:
-    return [PIL.__version__, source_hash(Path(__file__).parent)]
+    """Of what turns a record into pixels, fingerprints and groups. The records themselves are in the stamp."""
+    here = Path(__file__).parent
+    folders = [source_hash(here / name) for name in ("files", "sources", "images")]
+    return [PIL.__version__, *folders, *(_checksum(here / name) for name in ("cache.py", "copies.py"))]
 
 
 def _hash(value: object) -> str:

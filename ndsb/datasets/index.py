@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import h5py
@@ -17,14 +17,15 @@ CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 @dataclass(frozen=True)
 class Index:
-    sources: list[str]
-    stamp: str  # Of the source files and of our code.
-    pixels_stamp: str
     digest: str
     skipped: dict[str, str]  # The reason for each id. The arrays have a row for each other record.
     sizes: NDArray[np.int32]
     fingerprints: NDArray[np.uint8]
     groups: NDArray[np.int64]
+    # For an index on disk:
+    sources: list[str] = field(default_factory=list)
+    stamp: str = ""  # Of the source files and of our code.
+    pixels_checksum: str = ""
 
 
 def write_index(path: Path, index: Index, pixels: Path, shape: tuple[int, ...]) -> None:

@@ -11,15 +11,14 @@ import pytest
 from PIL import Image
 
 from ndsb.datasets import Preprocessing, cache, generate, load_dataset
+from ndsb.datasets.records import Record
 from ndsb.errors import UserError
-from ndsb.support.files import source_hash
 
 SETTINGS = Preprocessing(32)
 LOAD = """
 import sys, pathlib
 from ndsb.datasets import Preprocessing, load_dataset
 from ndsb.errors import UserError
-from ndsb.support.files import source_hash
 {setup}
 try:
     print(load_dataset([pathlib.Path(sys.argv[1])], Preprocessing(32), progress=False).digest, end="")
@@ -41,8 +40,8 @@ def data(tmp_path):
 
 @pytest.fixture
 def builds(monkeypatch):
-    calls, build = [], cache._build
-    monkeypatch.setattr(cache, "_build", lambda *arguments: calls.append(1) or build(*arguments))
+    calls, build = [], cache._preprocess
+    monkeypatch.setattr(cache, "_preprocess", lambda *arguments: calls.append(1) or build(*arguments))
     return calls
 
 
@@ -125,12 +124,21 @@ def test_each_setting_has_its_own_entry(data, builds):
     assert len(builds) == 3
 
 
-def test_changed_code_rebuilds(data, builds, monkeypatch):
-    assert source_hash(Path(cache.__file__).parent) in cache._code_version()
+def test_only_code_that_decides_the_contents_rebuilds(data, builds, tmp_path, monkeypatch):
+    code = shutil.copytree(Path(cache.__file__).parent, tmp_path / "code", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(cache, "__file__", str(code / "cache.py"))
     load(data)
-    monkeypatch.setattr(cache, "_code_version", lambda: ["edited"])
-    load(data)
-    assert len(builds) == 2
+    for name, count in {"splits.py": 1, "images/foreground.py": 2, "sources/ifcb.py": 3, "copies.py": 4}.items():
+        (code / name).write_text("edited")
+        load(data)
+        assert len(builds) == count
+
+
+def test_records_in_memory_leave_nothing_on_disk(cache_folder):
+    picture = np.eye(9, dtype=np.uint8) * 255
+    dataset = load_dataset([Record("1", "a", None, lambda: picture, stamp="")], SETTINGS, progress=False)
+    np.testing.assert_array_equal(dataset.pixels([0])[0], SETTINGS.apply(picture).pixels)
+    assert not cache_folder.exists()
 
 
 def test_the_entry_of_deleted_data_is_removed(data, tmp_path, cache_folder):
@@ -139,13 +147,20 @@ def test_the_entry_of_deleted_data_is_removed(data, tmp_path, cache_folder):
     assert cached_files(cache_folder) == ["index.h5", "pixels.u8"]
 
 
+def overwrite_unseen(file):
+    """As a failing disk does: the size and the time stay."""
+    before, content = file.stat(), file.read_bytes()
+    file.write_bytes(content[:2000] + b"x" * 9 + content[2009:])
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 @pytest.mark.parametrize("name", ["index.h5", "pixels.u8"])
 @pytest.mark.parametrize(
     "damage",
     [
         lambda file: file.unlink(),
         lambda file: os.truncate(file, 100),
-        lambda file: file.write_bytes(file.read_bytes()[:2000] + b"x" * 9 + file.read_bytes()[2009:]),
+        overwrite_unseen,
     ],
     ids=["removed", "truncated", "overwritten"],
 )
@@ -154,6 +169,13 @@ def test_a_damaged_cache_is_rebuilt(data, cache_folder, builds, name, damage):
     damage(next(cache_folder.rglob(name)))
     assert_holds(load(data), data)
     assert len(builds) == 2
+
+
+def test_damage_that_a_rebuild_cannot_mend_is_named(data, cache_folder):
+    cache_folder.mkdir()
+    (cache_folder / "datasets").write_text("not a folder")
+    with pytest.raises(UserError, match=r"image cache in .*datasets: .* Delete that folder"):
+        load(data)
 
 
 def test_a_killed_run_leaves_nothing_that_lasts(data, cache_folder):

@@ -1,4 +1,7 @@
-"""Standing an organism upright, so that a network need not spend itself on learning every angle."""
+"""Standing an organism upright, so that a network need not spend itself on learning every angle.
+
+Numba's cache watches only this file, so whatever the kernels need from another comes to them as an argument.
+"""
 
 import math
 
@@ -18,20 +21,20 @@ def aligned(ink: Ink, side: int) -> tuple[np.ndarray, tuple[int, int]]:
 
     A slender organism is widened by the root of its aspect, which keeps both its detail and some of its shape.
     """
-    axes, centre, size = _measure(ink.max(axis=2) if ink.shape[2] > 1 else ink[..., 0].copy())
+    axes, centre, size = _measure(ink.max(axis=2) if ink.shape[2] > 1 else ink[..., 0].copy(), _WEIGHTS)
     planes = [_sample(ink[..., channel].copy(), axes, centre, size, side) for channel in range(ink.shape[2])]
     return np.array(planes), (round(size[0]), round(size[1]))
 
 
 @numba.njit(cache=True, nogil=True)
-def _measure(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _measure(plane: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ink's principal axes as rows, each pointing to its longer tail, and the centre and size of its box."""
     height, width = plane.shape
     mass = y1 = x1 = yy = xx = yx = 0.0
     for y in range(height):
         for x in range(width):
-            if plane[y, x] > FAINTEST_INK:
-                weight = _WEIGHTS[plane[y, x]]
+            weight = weights[plane[y, x]]
+            if weight > 0:
                 mass, y1, x1 = mass + weight, y1 + weight * y, x1 + weight * x
                 yy, xx, yx = yy + weight * y * y, xx + weight * x * x, yx + weight * y * x
     if not mass:
@@ -45,9 +48,10 @@ def _measure(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         low = high = skew = 0.0
         for y in range(height):
             for x in range(width):
-                if plane[y, x] > FAINTEST_INK:
+                weight = weights[plane[y, x]]
+                if weight > 0:
                     along = (y - mean_y) * down + (x - mean_x) * right
-                    low, high, skew = min(low, along), max(high, along), skew + _WEIGHTS[plane[y, x]] * along**3
+                    low, high, skew = min(low, along), max(high, along), skew + weight * along**3
         centre += axes[axis] * (low + high) / 2
         size[axis] = high - low + 1 + 2 * MARGIN
         if skew < 0:

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from ndsb.datasets import Preprocessing
+from ndsb.datasets.images import aligning
 
 ALIGN = Preprocessing(32, "align")
 
@@ -40,3 +41,9 @@ def test_blank_pictures_and_single_dots_have_a_size(shape):
         picture[1, 1] = 0
         pixels, size = ALIGN.apply(picture)
         assert size == (5, 5) and pixels[0, 16, 16] > 200
+
+
+def test_the_cached_kernels_hold_no_value_from_another_file():
+    """Numba would keep the old value after an edit there."""
+    for kernel in aligning._measure, aligning._sample:
+        assert set(kernel.py_func.__code__.co_names) & set(vars(aligning)) <= {"np", "math", "MARGIN", "MOST_SAMPLES"}
