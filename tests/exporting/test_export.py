@@ -17,7 +17,7 @@ from uncompiled import run_uncompiled
 
 from ndsb import export, layers, predict
 from ndsb.datasets import Preprocessing
-from ndsb.datasets.images.foreground import to_ink, without_scale_bar
+from ndsb.datasets.images.scale_bars import without_scale_bar
 from ndsb.errors import UserError
 from ndsb.exporting import as_onnx
 from ndsb.inference.ensemble import load_ensemble
@@ -183,7 +183,7 @@ def instrument_images(tiny, folder):
     white = np.asarray(Image.open(next(tiny.data.rglob("*.png"))).resize((57, 44)))
     barred = np.vstack([white, np.full((31, 57), 255, np.uint8)])
     barred[-5:-3, 9:45] = 0
-    assert len(without_scale_bar(to_ink(barred))) == len(white)
+    assert len(without_scale_bar(barred)) == len(white)
     tinted = ((255 - white)[..., None] * [1.0, 0.6, 0.2]).astype(np.uint8)
     pictures = {"white": white, "black": tinted, "grey": white.T // 2 + 30, "bar": barred, "blank": white[:1, :3]}
     for name, picture in pictures.items():

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ FORMAT_OF_SUFFIX = {
 FORMATS = tuple(dict.fromkeys(FORMAT_OF_SUFFIX.values()))
 MAX_PIXELS = 50_000_000
 LEAST_COLOUR = 16
+WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))  # A camera's depth is seldom that of its files.
+OTHER_BYTE: dict[object, str] = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
 TOO_MANY_PIXELS = f"more than the limit of {MAX_PIXELS:,} pixels"
 
 
@@ -47,7 +49,10 @@ def decode(content: bytes, colour: bool = True) -> Picture:
             image = Image.open(io.BytesIO(content), formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise UnreadableImage(TOO_MANY_PIXELS)
+            layouts = {_layout(tile) for tile in image.tile}
             ImageOps.exif_transpose(image, in_place=True)
+            if layouts and layouts <= OTHER_BYTE.keys() and np.max(image) <= WHITES[-2] >> 8:
+                image = Image.fromarray(_to_eight_bits(np.asarray(image, np.uint16) << 8 | _low_bytes(content)))
             return to_picture(image, colour)
     except (UnreadableImage, MemoryError):
         raise
@@ -83,14 +88,30 @@ def is_colourful(picture: Picture) -> bool:
     return bool(np.ptp(tint, axis=(0, 1)).max() > LEAST_COLOUR)
 
 
+def _layout(tile: Any) -> object:
+    return tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args
+
+
+def _low_bytes(content: bytes) -> Picture:
+    """Pillow keeps the high byte of 16-bit colour. Told the wrong byte order, it keeps the other."""
+    image = Image.open(io.BytesIO(content), formats=FORMATS)
+    other = OTHER_BYTE[_layout(image.tile[0])]
+    image.tile = [t._replace(args=(other, *t.args[1:]) if isinstance(t.args, tuple) else other) for t in image.tile]
+    return np.asarray(ImageOps.exif_transpose(image))
+
+
 def _to_eight_bits(values: np.ndarray) -> Picture:
-    """Pillow's own conversion clips at 255, which would turn a 16-bit picture white."""
+    """White is the least of the usual ones that holds every pixel. Pillow's own conversion clips at 255."""
     if not np.isfinite(values).all():
         raise UnreadableImage("some pixels are NaN or infinite")
-    # Floats and 32-bit integers do not say which value is white. Filters may overshoot it a little.
-    whites = (65535,) if values.itemsize == 2 else (1, 255, 65535)
     darkest, brightest = float(values.min()), float(values.max())
+    if values.itemsize != 2:
+        whites, slack = (1, *WHITES), 0.25  # Filters may overshoot a little.
+    elif (values % 257).any():
+        whites, slack = WHITES, 0
+    else:
+        whites, slack = WHITES[-1:], 0  # 8 bits that were stretched to 16, however dark the picture.
     for white in whites:
-        if darkest >= -0.25 * white and brightest <= 1.25 * white:
+        if darkest >= -slack * white and brightest <= (1 + slack) * white:
             return np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
     raise UnreadableImage(f"its pixels run from {darkest:g} to {brightest:g}, outside 0 to 65,535")

@@ -1,14 +1,17 @@
 """Setting an organism apart from whatever its instrument puts around it."""
 
+import math
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ndsb.datasets.images.decoding import Picture
 
 Ink = NDArray[np.uint8]  # (height, width, channels); 0 is the background
 
-FOOTER = 31  # The rows in which ZooScan and UVP vignettes carry their scale bar.
 FAINTEST_INK = 12
+MOST_NOISE = 16  # a standard deviation, in grey levels
 
 _LEVELS = np.arange(256)
 # For each background, each value's distance from it, stretched so that the farthest is 255.
@@ -27,14 +30,20 @@ def to_ink(picture: Picture) -> Ink:
     )
 
 
-def without_scale_bar(ink: Ink) -> Ink:
-    """The bar is a line two pixels thick, from the tenth column, with nothing close above, below or before it."""
-    if len(ink) <= FOOTER or ink.shape[1] < 20 or ink[-6:-3, 14, 0].max() < 160:
-        return ink
-    corner = ink[-9:, :18, 0]
-    has_line = corner[3:6, 10:].min(axis=1).max() >= 160
-    is_alone = max(corner[[0, 1, -1], 10:].mean(), corner[3:6, :7].mean()) < 40
-    return ink[:-FOOTER] if has_line and is_alone else ink
+def is_only_noise(picture: Picture) -> bool:
+    """Whether no pixel, and no patch of 4 x 4, stands out further than a sensor's or JPEG's noise would."""
+    if picture.ndim == 3:
+        return all(is_only_noise(picture[..., channel]) for channel in range(picture.shape[2]))
+    if int(picture.max()) - int(picture.min()) > 8 * MOST_NOISE:
+        return False
+    contrast = picture - np.float32(picture.mean())
+    noise = float(contrast.std())
+    farthest = noise * math.sqrt(2 * math.log(picture.size))  # among this many normal values
+    if noise > MOST_NOISE or abs(contrast).max() > 4 + 1.5 * farthest:
+        return False
+    # A patch of independent pixels has a quarter of their noise. JPEG makes neighbours more alike.
+    patches = sliding_window_view(np.pad(contrast, 2), (4, 4)).mean(axis=(2, 3))
+    return bool(abs(patches).max() <= 3 + 0.28 * farthest)
 
 
 def trimmed(ink: Ink) -> Ink:
@@ -48,5 +57,5 @@ def trimmed(ink: Ink) -> Ink:
 
 
 def are_blank(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Which images of a preprocessed batch, (images, channels, side, side), show nothing."""
+    """Which images of a batch, (images, channels, side, side), show nothing. Preprocessing clears mere noise."""
     return ~pixels.any(axis=(1, 2, 3))

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from ndsb.datasets.images.aligning import aligned
 from ndsb.datasets.images.decoding import Picture, in_colour, in_grey
-from ndsb.datasets.images.foreground import to_ink, trimmed, without_scale_bar
+from ndsb.datasets.images.foreground import is_only_noise, to_ink, trimmed
 from ndsb.datasets.images.resizing import resized
+from ndsb.datasets.images.scale_bars import without_scale_bar
 from ndsb.errors import UserError
 
 Fit = Literal["pad", "stretch", "align"]
@@ -58,7 +59,8 @@ class Preprocessing:
                 "A picture must be a uint8 array of shape (height, width) or (height, width, 3), "
                 f"not {picture.dtype} of shape {picture.shape}."
             )
-        ink = without_scale_bar(to_ink(in_colour(picture) if self.colour else in_grey(picture)))
+        picture = without_scale_bar(in_colour(picture) if self.colour else in_grey(picture))
+        ink = to_ink(np.zeros_like(picture) if is_only_noise(picture) else picture)
         if self.fit == "align":
             return Prepared(*aligned(ink, self.side))
         ink, margin = (trimmed(ink), MARGIN) if self.trim else (ink, 0)

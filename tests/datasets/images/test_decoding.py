@@ -54,6 +54,31 @@ def test_every_mode_gives_the_plain_8_bit_picture(image, format):
     np.testing.assert_array_equal(decode(content, colour=False), PLAIN, strict=True)
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("picture", [PLAIN | 128, PLAIN // 2], ids=["on white", "on black"])
+@pytest.mark.parametrize(("format", "dtype"), [("PNG", np.uint16), ("TIFF", np.uint16), ("TIFF", np.float32)])
+def test_a_camera_of_fewer_bits_than_its_files_gives_the_plain_picture(bits, picture, format, dtype):
+    values = np.rint(picture * ((2**bits - 1) / 255)).astype(dtype)
+    np.testing.assert_array_equal(decode(encode(Image.fromarray(values), format)), picture, strict=True)
+
+
+def test_a_dark_picture_that_was_stretched_to_16_bits_stays_dark():
+    np.testing.assert_array_equal(decode(encode(Image.fromarray(PLAIN // 9 * np.uint16(257)), "PNG")), PLAIN // 9)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_colour_of_fewer_bits_than_its_file_gives_the_plain_picture(bits):
+    """Pillow cannot write such a file."""
+    values = np.rint(COLOURED * ((2**bits - 1) / 255)).astype(">u2")
+    chunks = [
+        b"IHDR" + struct.pack(">II5B", 30, 20, 16, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in values)),
+        b"IEND",
+    ]
+    parts = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
+    np.testing.assert_array_equal(decode(b"\x89PNG\r\n\x1a\n" + b"".join(parts)), COLOURED, strict=True)
+
+
 @pytest.mark.parametrize(("format", "tolerance"), [("PNG", 0), ("TIFF", 0), ("JPEG", 2)])
 def test_exif_rotation_is_undone(format, tolerance):
     exif = Image.Exif()
@@ -155,13 +180,6 @@ def test_trimming_makes_the_margin_count_for_nothing():
 
 def test_a_blank_picture_can_be_trimmed():
     assert not Preprocessing(8, trim=True).apply(np.full((5, 5), 255, np.uint8)).pixels.any()
-
-
-@pytest.mark.parametrize(("bar", "height"), [(np.s_[-5:-3, 9:40], 40), (np.s_[-9:-3, 9:40], 71), (np.s_[-5:-3], 71)])
-def test_a_scale_bar_is_cropped_but_an_organism_in_its_place_is_not(bar, height):
-    picture = np.vstack([framed(PLAIN, 10), np.full((31, 50), 255, np.uint8)])
-    picture[bar] = 0
-    assert Preprocessing(8).apply(picture).size == (height, 50)
 
 
 def test_colour_keeps_the_channels_apart_and_takes_grey_pictures_too():
