@@ -1,4 +1,4 @@
-"""How many of a sample's images truly belong to each class, and how sure that is. docs/reference/counts.md gives the method."""
+"""How many of a sample's images truly belong to each class, and how sure that is. The manual gives the method."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

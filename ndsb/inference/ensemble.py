@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing, matches
+from ndsb.datasets.images.foreground import are_blank
 from ndsb.errors import UserError
 from ndsb.inference.predictor import Predictor, in_batches
 from ndsb.model import Model, learnt_by, load_model, members_of
@@ -35,8 +36,9 @@ class Answers(NamedTuple):
     """An ensemble's answers for a batch of images."""
 
     each: np.ndarray  # (members, images, classes): each member's mean over its views
-    novelty: np.ndarray  # above 1, an image is unlike anything learnt
+    novelty: np.ndarray  # above 1, an image is unlike anything learnt; a blank image's is infinite
     features: np.ndarray  # (images, features): the members' side by side
+    views: np.ndarray  # (views, images, classes): those of every member
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -93,14 +95,17 @@ class Ensemble:
 
     def answer(self, batches: Mapping[Preprocessing, tuple[np.ndarray, np.ndarray]]) -> Answers:
         """For the same images' pixels and sizes in each of `preprocessings`."""
-        each, novelties, features = [], [], []
+        views, novelties, features = [], [], []
         for member, predictor, columns in zip(self.members, self.predictors, self._columns, strict=True):
             logits, rows = predictor.outputs(*batches[member.model.preprocessing])
-            each.append(softmax(logits, predictor.temperature).mean(axis=0)[:, columns])
+            views.append(softmax(logits, predictor.temperature)[..., columns])
             features.append(rows)
             if member.model.statistics:
                 novelties.append(member.model.statistics.novelty(rows))
-        return Answers(np.stack(each), np.mean(novelties or [np.zeros(len(rows))], axis=0), np.hstack(features))
+        novelty = np.mean(novelties or [np.zeros(len(rows))], axis=0)
+        novelty[np.any([are_blank(pixels) for pixels, _ in batches.values()], axis=0)] = np.inf
+        each = np.stack([own.mean(axis=0) for own in views])
+        return Answers(each, novelty, np.hstack(features), np.concatenate(views))
 
     def labels(self, answers: Answers) -> np.ndarray:
         """Positions in `classes`, or UNCLASSIFIED."""
