@@ -60,7 +60,13 @@ def run(work: Callable[[], int]) -> int:
     except UserError as error:
         _report(f"error: {error}", error)
         return MISTAKE
-    except (OSError, RuntimeError) as error:
+    except MemoryError as error:
+        _report("error: There is not enough memory. Use a smaller batch_size, side or network.", error)
+        return MISTAKE
+    except KeyboardInterrupt as interrupt:
+        _report("Interrupted.", interrupt)
+        return INTERRUPTED
+    except Exception as error:
         if _is_from_numbas_cache(error):
             _report(f"error: {_explain_cache(error)}", error)
         elif isinstance(error, OSError):
@@ -68,12 +74,6 @@ def run(work: Callable[[], int]) -> int:
         else:
             raise
         return MISTAKE
-    except MemoryError as error:
-        _report("error: There is not enough memory. Use a smaller batch_size, side or network.", error)
-        return MISTAKE
-    except KeyboardInterrupt as interrupt:
-        _report("Interrupted.", interrupt)
-        return INTERRUPTED
 
 
 def _explain(error: OSError) -> str:
@@ -92,12 +92,12 @@ def _is_from_numbas_cache(error: Exception) -> bool:
 def _explain_cache(error: Exception) -> str:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     folder = next(filter(None, (getattr(frame.f_locals.get("self"), "_cache_path", None) for frame in frames)), None)
+    cache = f"Numba's cache of compiled code in {folder}" if folder else "Numba's cache of compiled code"
+    if folder and not isinstance(error, OSError):
+        return f"{cache} is damaged. Delete that folder, which is made again."
     # Numba raises a RuntimeError if it can write to none of its folders.
-    cause = getattr(error, "strerror", None) or "Its disk is full or cannot be written to"
-    return (
-        f"Numba's cache of compiled code{f' in {folder}' if folder else ''} cannot be used: {cause}. "
-        "Make room there, or set NUMBA_CACHE_DIR to a folder on another disk."
-    )
+    cause = getattr(error, "strerror", None) or "Its disk is full or read-only"
+    return f"{cache} cannot be written: {cause}. Make room there, or set NUMBA_CACHE_DIR to a folder on another disk."
 
 
 def _report(message: str, error: BaseException) -> None:

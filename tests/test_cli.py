@@ -72,6 +72,14 @@ def test_a_full_disk_under_numbas_cache_is_not_blamed_on_the_result(tmp_path, mo
     assert "labels.csv" not in said
 
 
+def test_a_damaged_file_in_numbas_cache_is_named(tmp_path, capsys):
+    from numba.core import caching
+
+    (tmp_path / "kernel.nbi").write_bytes(b"cut")
+    assert cli.run(lambda: caching.IndexDataCacheFile(str(tmp_path), "kernel", 0).load("key")) == 2
+    assert f"in {tmp_path} is damaged. Delete" in capsys.readouterr().err
+
+
 def test_an_abbreviated_option_is_a_mistake_told_in_one_line(capsys):
     parser = cli.parser("train", "Train.", [])
     parser.add_argument("--resume", action="store_true")
