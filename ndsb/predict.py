@@ -34,7 +34,13 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="INPUT",
         help="a folder or zip of images or IFCB bins, an EcoTaxa archive, a CSV table of paths, a bin or an image",
     )
-    add("--out", required=True, type=Path, metavar="PATH", help="the table to write; for ifcb, the folder")
+    add(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="PATH",
+        help="the table to write; for ifcb, the folder. Only an unedited result of the same format is replaced",
+    )
     add(
         "--format",
         choices=["labels", "kaggle", "ifcb", "ecotaxa"],
@@ -44,6 +50,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--counts", type=Path, metavar="FILE", help="also write each sample's counts and concentrations")
     add("--samples", type=Path, metavar="FILE", help="for --counts: a table of sample, volume_ml and subsampling")
+    add(
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help="a person's labels, which replace the model's: a table of image and label, or an edited copy of a result; "
+        "rows whose source is spot_check also correct the counts",
+    )
     add_model_options(parser)
     add("--scheduler", metavar="ADDRESS", help="spread the images over the workers of this Dask scheduler")
     return parser
@@ -57,10 +70,12 @@ def main(argv: list[str] | None = None) -> int:
 
 def _predict(options: argparse.Namespace) -> int:
     from ndsb.inference.ensemble import load_ensemble
-    from ndsb.prediction.job import Job, write_predictions
+    from ndsb.prediction.job import Job, check_outputs, write_predictions
 
-    _check_places(options)
-    job = Job(options.inputs, options.out, options.format, options.counts, options.samples)
+    if options.samples and not options.counts:
+        raise UserError("--samples gives the volumes for --counts. Add --counts FILE, or leave it out.")
+    job = Job(options.inputs, options.out, options.format, options.counts, options.samples, options.labels)
+    check_outputs(job, [*options.model, *options.recipe])
     ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
     if options.scheduler:
         from ndsb.cluster import classify_on_cluster
@@ -72,35 +87,22 @@ def _predict(options: argparse.Namespace) -> int:
     return 1 if summary.skipped else 0
 
 
-def _check_places(options: argparse.Namespace) -> None:
-    from ndsb.prediction.formats import FORMATS
-    from ndsb.prediction.overwriting import check_folder_place, check_table_place
-
-    if options.samples and not options.counts:
-        raise UserError("--samples gives the volumes for --counts. Add --counts FILE, or leave it out.")
-    sources = [*options.inputs, *options.model, *options.recipe, *filter(None, [options.samples])]
-    if FORMATS[options.format].is_folder:
-        check_folder_place(options.out)
-    else:
-        check_table_place(options.out, sources)
-    if options.counts:
-        check_table_place(options.counts, sources, "--counts")
-        if options.counts.resolve() == options.out.resolve():
-            raise UserError("--out and --counts name the same file. Give each its own.")
-
-
 def _report(summary: "Summary", options: argparse.Namespace) -> None:
     from ndsb.inference.suitability import unsuited_warning
 
     print(f"Images labelled: {summary.classified:,}. They are in {options.out}.")
+    if options.labels:
+        print(f"Labels that a person gave in {options.labels}: {summary.by_person:,}.")
     if summary.unclassified and options.format != "kaggle":
-        print(f"Unclassified: {summary.unclassified:,}, which are doubtful or unlike anything that the model learnt.")
+        print(f"Unclassified: {summary.unclassified:,}, which are doubtful, blank or unlike anything that was learnt.")
     if options.counts:
         print(f"The counts are in {options.counts}.")
     if summary.skipped:
         print(f"Unreadable files skipped: {summary.skipped:,}. They have no row.")
     if options.format == "ecotaxa" and not options.out.match("ecotaxa*.tsv"):
         print(f"EcoTaxa imports only tables named ecotaxa*.tsv. Rename it, as ecotaxa_{options.out.stem}.tsv.")
+    if options.format == "ecotaxa":
+        print('To update objects, tick "Allow update of classification data". That overwrites any later decision.')
     if summary.unsuited:
         print(unsuited_warning(summary.unsuited, options.model[0]), file=sys.stderr)
 

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-import shutil
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -12,20 +13,29 @@ import numpy as np
 
 from ndsb import __version__
 from ndsb.datasets import Listing, Record, Sample, UnreadableImage, list_images, read_samples
+from ndsb.datasets.records import SUFFIXES
+from ndsb.datasets.sources.ifcb import BIN_SUFFIXES
 from ndsb.errors import UserError
+from ndsb.inference.abundance import NOT_GIVEN
 from ndsb.inference.ensemble import Ensemble
-from ndsb.inference.suitability import is_unsuited
+from ndsb.inference.suitability import suits_model
 from ndsb.model.calibration import UNCLASSIFIED
 from ndsb.prediction.classifying import SKIPPED, ClassifiedPage, PageClassifier, classify_here
 from ndsb.prediction.counts.table import SampleAnswers, write_counts
 from ndsb.prediction.formats import FORMATS
-from ndsb.prediction.overwriting import check_table_place
-from ndsb.prediction.results import Results, skipped_records
+from ndsb.prediction.given_labels import given_labels
+from ndsb.prediction.results import Results
 from ndsb.prediction.saved_answers import SavedAnswers, saving_answers
+from ndsb.support.own_results import check_folder, check_replaceable, replacing_result
 from ndsb.support.progress import image_bar, say
 from ndsb.support.wording import name_some
 
 ClassifyPages = Callable[[PageClassifier, Sequence[bytes]], Generator[ClassifiedPage, None, None]]
+
+
+COUNTS_KIND = "counts"
+# A table under such a name would be taken for data, a model or a recipe. An empty bin's files are empty, too.
+NOT_TABLES = (*SUFFIXES, *BIN_SUFFIXES, ".zip", ".h5", ".py", ".toml")
 
 
 class Job(NamedTuple):
@@ -34,38 +44,52 @@ class Job(NamedTuple):
     format: str = "labels"
     counts: Path | None = None
     samples: Path | None = None
+    labels: Path | None = None
 
 
 class Summary(NamedTuple):
     classified: int
     unclassified: int
+    by_person: int
     skipped: int
     unsuited: list[Path]
 
 
+def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
+    """Refuse places that the results may not take."""
+    read = [*job.inputs, *filter(None, [job.samples, job.labels]), *also_read]
+    if job.counts and job.out.resolve().is_relative_to(job.counts.resolve()):
+        raise UserError("--out and --counts name the same file. Give each its own.")
+    if FORMATS[job.format].is_folder:
+        check_folder(job.out)
+    for option, (path, kind) in _tables(job).items():
+        check_replaceable(path, kind, read, option)
+        if (suffix := path.resolve().suffix).lower() in NOT_TABLES:
+            raise UserError(f"The result is a table, and {path} names a {suffix} file. Choose another {option}.")
+
+
 def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:
     listing, format_ = list_images(job.inputs, labelled=False, note=say), FORMATS[job.format]
-    _spare_tables(job, listing)
-    samples = _samples(job.samples, listing)
+    check_outputs(job, [Path(table) for table in listing.reading.tables if isinstance(table, str)])
+    samples, given = _samples(job.samples, listing), given_labels(job.labels, listing, ensemble)
     if format_.check:
-        format_.check(listing, ensemble.classes)
+        format_.check(job.out, listing, given.classes)
     classifier = PageClassifier(ensemble, with_scores=format_.needs_scores or job.counts is not None)
     with saving_answers(job.out, _name(job, listing, classifier), classifier.score_columns) as saved:
         _collect(listing, saved, classify(classifier, listing.pages_from(saved.done)))
-        results = Results(listing, ensemble, saved)
+        results = Results(listing, ensemble, saved, given)
         summary = _summary(results)
         if has_results := bool(summary.classified or not summary.skipped):
-            _write(job, results, samples)
+            _write(job, results, _SampleAnswers(results, samples, summary.unsuited))
     if not has_results:
         raise UserError(f"None of the {len(listing):,} files can be read, for the reasons above. Check the files.")
     return summary
 
 
-def _spare_tables(job: Job, listing: Listing) -> None:
-    tables = [Path(table) for table in listing.reading.tables if isinstance(table, str)]
-    for option, path in [("--out", job.out), ("--counts", job.counts)]:
-        if path and path.is_file():
-            check_table_place(path, tables, option)
+def _tables(job: Job) -> dict[str, tuple[Path, str]]:
+    """The path and kind of result for each option that names a table."""
+    out = {} if FORMATS[job.format].is_folder else {"--out": (job.out, job.format)}
+    return out | ({"--counts": (job.counts, COUNTS_KIND)} if job.counts else {})
 
 
 def _samples(table: Path | None, listing: Listing) -> dict[str, Sample]:
@@ -77,6 +101,11 @@ def _samples(table: Path | None, listing: Listing) -> dict[str, Sample]:
             f"{table} names none of these samples: {name_some(list(listing.samples))}. Spell them the same."
         )
     samples = {name: given.get(name, sample) for name, sample in listing.samples.items()}
+    if fixed := sorted(name for name in listing.reading.fractionated if samples[name].subsampling != 1):
+        raise UserError(
+            f"{table} gives one subsampling for {name_some(fixed)}, whose size fractions each have their own. "
+            "Leave those cells empty."
+        )
     if missing := [name for name, sample in samples.items() if sample.millilitres is None]:
         say(f"Samples that have no volume in {table}, and so get no concentration: {name_some(missing)}.")
     return samples
@@ -92,7 +121,7 @@ def _name(job: Job, listing: Listing, classifier: PageClassifier) -> str:
 def _collect(listing: Listing, saved: SavedAnswers, pages: Generator[ClassifiedPage, None, None]) -> None:
     if saved.done:
         say(f"Resuming after {saved.done:,} of {len(listing):,} images.")
-        for record in skipped_records(listing, saved.decisions()):
+        for record in compress(listing, saved.decisions()["label"] == SKIPPED):
             say(f"Skipped {record.id}: {_reason(record)}")
     with image_bar(len(listing), saved.done) as bar, closing(pages):
         for classified in pages:
@@ -112,36 +141,54 @@ def _reason(record: Record) -> str:
 
 
 def _summary(results: Results) -> Summary:
-    labels, unsuited, start = results.decisions["label"], [], 0
+    is_readable, unsuited, start = results.is_readable, [], 0
     for path, count in results.listing.counts.items():
-        decisions, start = results.decisions[start : start + count], start + count
-        classified = decisions[decisions["label"] != SKIPPED]
-        if is_unsuited(results.ensemble, classified["label"], classified["likeliest"], classified["novelty"]):
+        rows, start = slice(start, start + count), start + count
+        decisions = results.decisions[rows][is_readable[rows]]
+        if not suits_model(results.ensemble, decisions["likeliest"], decisions["probability"], decisions["novelty"]):
             unsuited.append(path)
-    skipped = int(np.sum(labels == SKIPPED))
-    return Summary(len(labels) - skipped, int(np.sum(labels == UNCLASSIFIED)), skipped, unsuited)
+    by_person = is_readable & (results.given.labels != NOT_GIVEN)
+    kinds = is_readable, results.labels == UNCLASSIFIED, by_person, ~is_readable
+    classified, unclassified, given, skipped = (int(kind.sum()) for kind in kinds)
+    return Summary(classified, unclassified, given, skipped, unsuited)
 
 
-def _write(job: Job, results: Results, samples: dict[str, Sample]) -> None:
-    """Results are made in the hidden folder, so that a kill leaves nothing beside them."""
-    format_, staging, target = FORMATS[job.format], results.saved.folder / "staging", job.out.resolve()
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    format_.write(staged := staging / "result", results)
-    if job.counts:
-        job.counts.parent.mkdir(parents=True, exist_ok=True)
-        ensemble, answers = results.ensemble, _sample_answers(results, samples)
-        write_counts(job.counts.resolve(), answers, ensemble.classes, ensemble.calibration, ensemble.thresholds)
-    if format_.is_folder:
-        target.mkdir(exist_ok=True)
-        for file in list(staged.iterdir()):
-            shutil.move(file, target / file.name)  # The folder may be another disk's mount point.
-    else:
-        staged.replace(target)
+def _write(job: Job, results: Results, samples: Iterable[SampleAnswers]) -> None:
+    """No table is replaced until all are whole."""
+    ensemble = results.ensemble
+    with ExitStack() as stack:
+        tables = _tables(job).items()
+        new = {option: stack.enter_context(replacing_result(path, kind, option)) for option, (path, kind) in tables}
+        if job.counts:
+            write_counts(new["--counts"], samples, results.classes, ensemble.calibration, ensemble.thresholds)
+        FORMATS[job.format].write(new.get("--out", job.out), results)
+        check_outputs(job)
 
 
-def _sample_answers(results: Results, samples: dict[str, Sample]) -> Iterator[SampleAnswers]:
-    unreadable = results.unreadable_by_sample()
-    for name, rows in results.rows_by_sample().items():
-        decisions, scores = results.decisions[rows], cast(np.ndarray, results.saved.scores(rows))
-        yield SampleAnswers(name, scores, decisions["label"], decisions["novelty"], *samples[name], unreadable[name])
+@dataclass(frozen=True)
+class _SampleAnswers:
+    """What the counts need of each sample, as often as they ask."""
+
+    results: Results
+    samples: dict[str, Sample]
+    unsuited: list[Path]
+
+    def __iter__(self) -> Iterator[SampleAnswers]:
+        results, listing = self.results, self.results.listing
+        is_unsuited = np.repeat([path in self.unsuited for path in listing.counts], list(listing.counts.values()))
+        for name, listed in results.rows_by_sample().items():
+            rows, sample = listed[results.is_readable[listed]], self.samples[name]
+            yield SampleAnswers(
+                name,
+                probabilities=cast(np.ndarray, results.saved.scores(rows)),
+                labels=results.labels[rows],
+                novelty=results.decisions["novelty"][rows],
+                millilitres=sample.millilitres,
+                subsampling=sample.subsampling,
+                reason=sample.reason,
+                unreadable=len(listed) - len(rows),
+                given=results.given.labels[rows],
+                spot_checked=results.given.spot_checked[rows],
+                factors=listing.weights[rows] if name in listing.reading.fractionated else None,
+                unsuited=bool(is_unsuited[rows].any()),
+            )

@@ -3,6 +3,7 @@
 import csv
 import shutil
 from collections import Counter
+from datetime import datetime
 
 import h5py
 import numpy as np
@@ -57,9 +58,19 @@ def rows_of(path, **dialect):
         return list(csv.DictReader(file, **dialect))
 
 
+def doubts(path):
+    return {(row["label"], row["model_label"], row["best_guess"], row["reason"]) for row in rows_of(path)}
+
+
+def test_a_blank_image_is_called_so(model, tmp_path):
+    Image.fromarray(flat(200, 30, 30)).save("1.png")
+    assert main(["1.png", model(), "--out=out.csv"]) == 0
+    assert doubts(tmp_path / "out.csv") == {("unclassified", "unclassified", "Cératium", "blank")}
+
+
 def test_a_doubtful_image_is_unclassified(tiny, model, tmp_path, capsys):
     assert main([str(tiny.data), model(doubted=True), "--out=out.csv"]) == 0
-    assert {row["label"] for row in rows_of(tmp_path / "out.csv")} == {"unclassified"}
+    assert doubts(tmp_path / "out.csv") == {("unclassified", "unclassified", "Cératium", "doubtful")}
     said = capsys.readouterr()
     assert "Unclassified: 36" in said.out and "suit" not in said.err
 
@@ -67,7 +78,7 @@ def test_a_doubtful_image_is_unclassified(tiny, model, tmp_path, capsys):
 def test_an_input_unlike_anything_learnt_gets_the_fine_tuning_command(tiny, model, tmp_path, capsys):
     far = FeatureStatistics(np.eye(6, dtype="float32"), np.full((1, 6), 99, "float32"))
     assert main([str(tiny.data), model(statistics=far), "--out=out.csv"]) == 0
-    assert {row["label"] for row in rows_of(tmp_path / "out.csv")} == {"unclassified"}
+    assert doubts(tmp_path / "out.csv") == {("unclassified", "unclassified", "Cératium", "novel")}
     assert f"ndsb train LABELLED --recipe fast --init {tmp_path}/m.h5 --minutes 5" in capsys.readouterr().err
 
 
@@ -93,6 +104,55 @@ def test_each_bin_gets_a_class_file_with_its_own_scores(tiny, bins, tmp_path):
             assert list(file["class_name"]) == [in_ascii[row[2]] for row in labels if row[1] == name]
             assert list(file["class_labels"]) == list(in_ascii.values())[:3]
             assert list(file["class_labels_utf8"].asstr()) == CLASSES
+            about = dict(file["metadata"].attrs)
+            assert datetime.fromisoformat(about.pop("timestamp")).tzinfo
+            assert about == {"bin_id": name, "version": "v3", "model_id": file["classifier_name"].asstr()[0]}
+
+
+def test_another_classifiers_file_is_refused_before_any_work(tiny, bins, tmp_path, monkeypatch, capsys):
+    monkeypatch.delattr(Ensemble, "answer")
+    (theirs := tmp_path / "bins" / f"{EMPTY_BIN}_class.h5").write_text("theirs")
+    assert main([bins, f"--model={tiny.run}", "--format=ifcb", "--out=bins"]) == 2
+    assert theirs.name in capsys.readouterr().err and theirs.read_text() == "theirs"
+
+
+def test_a_persons_labels_replace_the_models_in_every_format_and_reach_the_counts(model, bins, tmp_path, monkeypatch):
+    first, second, third, fourth = ids = [f"{NEW_BIN}_{number:05}" for number in range(2, 6)]
+    rows = f'{first},"A,B",\n{second},krill,\n{third},old name,spot_check\n{fourth},unclassified,'
+    (tmp_path / "mine.csv").write_text(f"image,label,source\n{rows}")
+    seen, fixed = {}, [bins, model(merges={"old name": "Cératium"}), "--labels=mine.csv"]
+
+    def write_counts(path, samples, *more, write=job.write_counts):
+        seen.update({sample.name: sample for sample in samples})
+        write(path, samples, *more)
+
+    monkeypatch.setattr(job, "write_counts", write_counts)
+    for name in "kaggle", "ifcb", "ecotaxa", "labels":
+        assert main([*fixed, f"--format={name}", f"--out={name}", "--counts=counts.csv"]) == 0
+
+    expected = ["a,b", "krill", "Cératium", "unclassified", "Cératium", "Cératium"]
+    labels = [row for row in rows_of(tmp_path / "labels") if row["sample"] == NEW_BIN]
+    assert [row["label"] for row in labels] == expected and {row["model_label"] for row in labels} == {"Cératium"}
+    assert [row["source"] for row in labels] == ["table", "table", "spot_check", "table", "model", "model"]
+    scores = [[0, 0, 1, 0], [0, 0, 0, 1], [0, 1, 0, 0], [0.2, 0.6, 0.2, 0]]
+    np.testing.assert_allclose([probabilities(tmp_path / "kaggle", 4)[id_] for id_ in ids], scores, atol=1e-6)
+    with h5py.File(tmp_path / f"ifcb/{NEW_BIN}_class.h5") as file:
+        np.testing.assert_allclose(file["output_scores"][:4], scores, atol=1e-6)
+        assert list(file["class_name"][:2]) == [b"a,b", b"krill"] == list(file["class_labels"][2:])
+    assert [list(row.values())[1:3] for row in rows_of(tmp_path / "ecotaxa", delimiter="\t")[1:4]] == [
+        ["validated", name] for name in expected[:3]
+    ]
+    counts = {row["class"]: int(row["count"]) for row in rows_of(tmp_path / "counts.csv") if row["sample"] == NEW_BIN}
+    assert Counter(counts) == Counter(expected)
+    assert seen[NEW_BIN].spot_checked.tolist() == [False, False, True, False, False, False]
+
+
+def test_only_the_changed_rows_of_an_edited_result_are_a_persons(model, bins, tmp_path):
+    assert main([bins, model(), "--out=out.csv"]) == 0
+    (tmp_path / "mine.csv").write_bytes((tmp_path / "out.csv").read_bytes().replace("Cératium".encode(), b"krill", 1))
+    assert main([bins, model(sure=2), "--out=out.csv", "--labels=mine.csv"]) == 0
+    found = [(row["label"], row["source"]) for row in rows_of(tmp_path / "out.csv")]
+    assert found == [("krill", "edited"), *[("a,b", "model")] * 6]
 
 
 def test_a_class_file_has_all_that_smhis_has(tiny, real_data, tmp_path):
@@ -109,7 +169,7 @@ def test_a_class_file_has_all_that_smhis_has(tiny, real_data, tmp_path):
     [
         (1, False, "Cératium", ["predicted", "Cératium", "77"], ["predicted", "Cératium", "77"]),
         (0, False, "'=1+1", ["predicted", "'=1+1", ""], ["predicted", "'=1+1", ""]),
-        (1, True, "unclassified", ["predicted", "krill", "5"], ["", "", ""]),
+        (1, True, "unclassified", ["predicted", "krill", "5"], None),
     ],
 )
 def test_ecotaxa_gets_no_row_that_undoes_a_decision(tiny, model, tmp_path, sure, doubted, label, predicted, blank):
@@ -122,16 +182,17 @@ def test_ecotaxa_gets_no_row_that_undoes_a_decision(tiny, model, tmp_path, sure,
     assert main([str(table), chosen, "--format=ecotaxa", "--out=ecotaxa_out.tsv"]) == 0
     assert (tmp_path / "ecotaxa_out.tsv").read_bytes().startswith(b"\xef\xbb\xbfobject_id\tobject_annotation_status\t")
     assert [list(row.values()) for row in rows_of(tmp_path / "ecotaxa_out.tsv", delimiter="\t")] == [
-        ["[t]"] * 5 + ["[f]"],
-        ["predicted", *predicted, label, "0.600000"],
-        ["-7", *blank, label, "0.600000"],
+        ["[t]"] * 6 + ["[f]"],
+        ["predicted", *predicted, label, "s", "0.600000"],
+        *([["-7", *blank, label, "s", "0.600000"]] if blank else []),
     ]
 
 
 def test_image_files_go_to_ecotaxa_as_new_objects(tiny, model, tmp_path, capsys):
-    assert main([str(tiny.data), model(), "--format=ecotaxa", "--out=out.tsv"]) == 0
+    assert main([str(tiny.data), model(doubted=True), "--format=ecotaxa", "--out=out.tsv"]) == 0
     last = rows_of(tmp_path / "out.tsv", delimiter="\t")[-1]
     assert (last["img_file_name"], last["sample_id"]) == ("a,b/0011.png", "a,b")
+    assert list(last.values())[1:5] == ["predicted", "Cératium", "", "unclassified"]
     assert "Rename it, as ecotaxa_out.tsv" in capsys.readouterr().out
 
 
@@ -181,7 +242,7 @@ def test_scattered_samples_get_their_own_scores_also_after_a_stop(tiny, tmp_path
     monkeypatch.setattr(
         job,
         "write_counts",
-        lambda _, samples, *__: seen.update({sample.name: sample.probabilities[:] for sample in samples}),
+        lambda path, samples, *_: (path.touch(), seen.update({s.name: s.probabilities[:] for s in samples})),
     )
     assert main(arguments) == 0 and "Resuming after 12 of 12" in capsys.readouterr().err
     scores = np.array(list(probabilities(tmp_path / "out.csv").values()))
@@ -197,7 +258,8 @@ def test_scattered_samples_get_their_own_scores_also_after_a_stop(tiny, tmp_path
         (["--out=out.csv", "--counts=./out.csv"], "the same file"),
         (["--out=out.csv", "--counts=samples.csv", "--samples=samples.csv"], "Choose another --counts"),
         (["--out=out.csv", "--counts=counts.csv", "--samples=samples.csv"], "names none of these samples"),
-        (["--out=labels.csv"], "would write over it"),
+        (["--out=labels.csv"], "no record of writing it"),
+        (["--out=out.csv", "--labels=samples.csv"], "lacks the columns"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(tiny, tmp_path, capsys, options, message):

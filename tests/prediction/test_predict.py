@@ -20,6 +20,7 @@ from ndsb.networks.building import Network
 from ndsb.predict import main
 from ndsb.prediction import classifying, formats, saved_answers
 from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
+from ndsb.support.own_results import replacing_result
 
 SIZES_ONLY = """
 import pathlib
@@ -77,6 +78,7 @@ def predict(arguments):
 @pytest.fixture
 def scores(predict, out):
     def scores(*more, **named):
+        out.unlink(missing_ok=True)
         assert predict(*more, "--format=kaggle", **named) == 0
         return probabilities(out)
 
@@ -113,14 +115,16 @@ def test_an_image_gets_its_validation_probabilities_in_any_batch(tiny, scores, m
 def test_labels_give_the_folder_and_the_likeliest_class_as_text(tiny, predict, scores, tmp_path, out):
     expected = scores(tiny.data)
     assert read_table(out)[0] == ["image", *COLUMNS]
+    out.unlink()
     assert predict(tiny.data, models=[variant(tiny, tmp_path / "m.h5", calibration=None, statistics=None)]) == 0
     header, rows = read_table(out)
-    assert header == ["image", "sample", "label", "probability"]
+    assert header == ["image", "sample", "label", "probability", "model_label", "best_guess", "reason", "source"]
     assert len(rows) == 36
     assert [[*row[:3], float(row[3])] for row in rows] == [
         [image, image.split("/")[0], COLUMNS[p.argmax()], p.max()] for image, p in expected.items()
     ]
-    assert list(out.parent.iterdir()) == [out]
+    assert all(row[4:] == [row[2], row[2], "", "model"] for row in rows)
+    assert {path.name for path in out.parent.iterdir()} == {out.name, ".ndsb"}
 
 
 def test_the_competitions_classes_get_a_submissions_columns(real_data):
@@ -239,12 +243,12 @@ def test_unreadable_files_are_named_and_counted_and_get_no_row(images, predict, 
     assert "Unreadable files skipped: 2." in said.out
 
 
-def test_with_no_readable_image_the_earlier_result_is_kept(predict, tmp_path, out):
+def test_with_no_readable_image_the_earlier_result_is_kept(predict, tmp_path, out, capsys):
     (tmp_path / "1.jpg").touch()
-    out.parent.mkdir()
-    out.write_text("earlier")
+    with replacing_result(out, "labels") as partial:
+        partial.write_text("earlier")
     assert predict(tmp_path / "1.jpg") == 2
-    assert {path: path.read_text() for path in out.parent.iterdir()} == {out: "earlier"}
+    assert "None of the 1 files" in capsys.readouterr().err and out.read_text() == "earlier"
 
 
 def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, predict, out, monkeypatch, capsys):
@@ -294,13 +298,43 @@ def test_a_second_job_cannot_write_to_the_same_place(tiny, predict, out, capsys)
 
 
 @pytest.mark.parametrize(
-    "place", ["images", "images/a,b/0000.png", "model", "link.csv", "run/model.h5", "run/validation.csv"]
+    "place",
+    [
+        "images",
+        "images/a,b/0000.png",
+        "model",
+        "link.csv",
+        "run/model.h5",
+        "run/validation.csv",
+        "thesis.docx",
+        "empty.roi",
+    ],
 )
 def test_no_input_model_or_runs_file_is_overwritten(tiny, images, predict, tmp_path, capsys, place):
     shutil.copytree(tiny.run, tmp_path / "run")
     model = variant(tiny, tmp_path / "model")
     (tmp_path / "link.csv").symlink_to(tmp_path / "run" / "model.h5")
+    (tmp_path / "thesis.docx").write_text("Chapter 1")
+    (tmp_path / "empty.roi").touch()
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
     assert predict(images, models=[model], out=tmp_path / place) == 2
     assert "--out" in capsys.readouterr().err
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
+
+
+def test_results_that_a_person_edited_before_or_during_the_work_are_kept(tiny, predict, out, monkeypatch, capsys):
+    counts = out.with_name("counts.csv")
+    assert predict(tiny.data, f"--counts={counts}") == 0
+    assert predict(tiny.data, f"--counts={out}", out=counts) == 2
+    assert predict(tiny.data, f"--labels={out}") == 2
+    earlier, edited = counts.stat().st_ino, out.read_bytes().replace(b",model", b",Model", 1)
+
+    def write_while_a_person_edits(path, results):
+        formats.write_labels(path, results)
+        out.write_bytes(edited)
+
+    monkeypatch.setitem(formats.FORMATS, "labels", formats.Format(write_while_a_person_edits))
+    for _ in "during", "before":
+        assert predict(tiny.data, f"--counts={counts}") == 2
+        assert "has been changed since" in capsys.readouterr().err
+        assert (out.read_bytes(), counts.stat().st_ino) == (edited, earlier)

@@ -10,19 +10,21 @@ from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
 from ndsb.prediction.results import Results
 from ndsb.support.tables import writing_table
 
+LABELS_HEADER = ["image", "sample", "label", "probability", "model_label", "best_guess", "reason", "source"]
+
 
 class Format(NamedTuple):
-    write: Callable[[Path, Results], None]
+    write: Callable[[Path, Results], None]  # to a new file; or into a folder, whose files it replaces with due care
     needs_scores: bool = False
     is_folder: bool = False
-    # Refuses, before any work, the images or classes that the format cannot hold.
-    check: Callable[[Listing, list[str]], None] | None = None
+    # From --out, the images and the classes: refuses, before any work, what the format cannot hold or replace.
+    check: Callable[[Path, Listing, list[str]], None] | None = None
 
 
 def write_labels(path: Path, results: Results) -> None:
-    with writing_table(path, ["image", "sample", "label", "probability"]) as write_row:
-        for record, label, probability in results:
-            write_row([record.id, record.sample, results.name_of(label)], [probability])
+    with writing_table(path, LABELS_HEADER) as write_row:
+        for record, label, source, model_label, best_guess, probability, reason in results:
+            write_row([record.id, record.sample, label, f"{probability:.9g}", model_label, best_guess, reason, source])
 
 
 def kaggle_columns(classes: list[str]) -> list[str]:
@@ -30,11 +32,11 @@ def kaggle_columns(classes: list[str]) -> list[str]:
 
 
 def write_kaggle(path: Path, results: Results) -> None:
-    names = kaggle_columns(results.ensemble.classes)
-    columns = [results.ensemble.classes.index(name) for name in names]
+    names = kaggle_columns(results.classes)
+    columns = [results.classes.index(name) for name in names]
     with writing_table(path, ["image", *names]) as write_row:
         for records, rows in results.pages():
-            for record, scores in zip(records, results.saved.scores(rows)[:][:, columns].tolist(), strict=True):
+            for record, scores in zip(records, results.scores(rows)[:, columns].tolist(), strict=True):
                 write_row([record.id], scores)
 
 

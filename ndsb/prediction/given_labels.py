@@ -1,0 +1,53 @@
+"""`--labels`: a person's labels, lined up with the images of a job."""
+
+from collections import ChainMap
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ndsb.datasets import Listing
+from ndsb.datasets.labels import SPOT_CHECK, check_ids, read_labels
+from ndsb.inference.abundance import NOT_GIVEN
+from ndsb.inference.ensemble import Ensemble
+from ndsb.model.calibration import UNCLASSIFIED
+from ndsb.support.progress import say
+from ndsb.support.wording import name_some
+
+
+class GivenLabels(NamedTuple):
+    classes: list[str]  # the model's, and then those that only the person named
+    labels: np.ndarray  # for each record: a position among `classes`, UNCLASSIFIED or NOT_GIVEN
+    spot_checked: np.ndarray
+    sources: dict[str, str]  # how each id got its label
+
+
+def given_labels(path: Path | None, listing: Listing, ensemble: Ensemble) -> GivenLabels:
+    labels, spot_checked = np.full(len(listing), NOT_GIVEN, np.int32), np.zeros(len(listing), bool)
+    if path is None:
+        return GivenLabels(ensemble.classes, labels, spot_checked, {})
+    table = read_labels(path)
+    check_ids(path, table, (record.id for record in listing), say)
+    found = {row: record.id for row, record in enumerate(listing) if record.id in table and table[record.id].by_person}
+    names = sorted({table[id_].name for id_ in found.values() if table[id_].is_class})
+    classes, position_of = _as_classes(names, ensemble)
+    if new := classes[len(ensemble.classes) :]:
+        say(f"Classes in {path} that the model does not know, and that are added to its own: {name_some(new)}.")
+    for row, id_ in found.items():
+        labels[row] = position_of.get(table[id_].name, UNCLASSIFIED)
+        spot_checked[row] = table[id_].source == SPOT_CHECK
+    return GivenLabels(classes, labels, spot_checked, {id_: table[id_].source for id_ in found.values()})
+
+
+def _as_classes(names: list[str], ensemble: Ensemble) -> tuple[list[str], dict[str, int]]:
+    """A name means the model's class in any letter case, or the class into which training merged it."""
+    classes, positions = list(ensemble.classes), {}
+    merges = ChainMap(*(member.model.merges for member in ensemble.members))
+    known = {name: position for position, name in enumerate(classes)}
+    known = {name: known[merged] for name, merged in merges.items() if merged in known} | known
+    in_any_case = {name.casefold(): position for name, position in known.items()}
+    for name in names:
+        positions[name] = known.get(name, in_any_case.setdefault(name.casefold(), len(classes)))
+        if positions[name] == len(classes):
+            classes.append(name)
+    return classes, positions
