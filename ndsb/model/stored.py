@@ -37,6 +37,7 @@ class Model:
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one
     merges: dict[str, str] = field(default_factory=dict)  # the class of each label that training renamed; "" drops it
     class_sizes: list[int] = field(default_factory=list)  # the number of training images in each, if it is known
+    probe: list[float] = field(default_factory=list)  # a Python network's logits for a fixed input
     # A run that has not ended has fitted none of these.
     temperature: float = 1.0
     calibration: Calibration | None = None
@@ -75,6 +76,7 @@ class Model:
             "category_ids": self.category_ids,
             "merges": self.merges,
             "class_sizes": self.class_sizes,
+            "probe": self.probe,
             "temperature": self.temperature,
         }
         groups = {"weights": self.weights, "learnt": {"fingerprints": self.fingerprints}}

@@ -25,6 +25,7 @@ class Progress:
     loss_sum: float = 0.0  # over the images of this epoch so far
     seconds: float = 0.0  # of this epoch so far
     history: list[dict[str, float]] = field(default_factory=list)
+    clipped: list[dict[str, float]] = field(default_factory=list)  # samples of this epoch so far
     kept_epoch: int = 0  # that of the weights in `model.h5`
 
 
