@@ -11,14 +11,13 @@ from typing import Any
 from ndsb.datasets import generate
 from ndsb.errors import UserError
 from ndsb.evaluation.calibration import calibrated
-from ndsb.evaluation.report import Tally, write_report
-from ndsb.evaluation.scoring import write_metrics, write_validation
+from ndsb.evaluation.scoring import score_run
 from ndsb.networks.building import Builder, set_values
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
 from ndsb.recipes.reading import as_new_as, differences
 from ndsb.support import progress
-from ndsb.support.run_files import METRICS, MODEL, RECIPE, VALIDATION
+from ndsb.support.run_files import MODEL, RECIPE
 from ndsb.training.folder import check_free, claim, stored_recipe
 from ndsb.training.loop import BrokenNetwork, Diverged, Loop
 from ndsb.training.preparing import Say, prepare
@@ -113,22 +112,15 @@ def _finish(loop: Loop, parts: Parts) -> Result:
         loop.model, predictor, dataset, parts.training, parts.calibration, temper=loop.recipe.calibration > 0
     )
     model.save(loop.folder / MODEL)
-    tally = Tally(dataset)
-    scores = write_validation(loop.folder / VALIDATION, dataset, tally.batches(model, predictor, parts.validation))
-    metrics = scores | {
+    facts = {
         "epoch": loop.progress.kept_epoch,
         "epoch_chosen_on_validation": loop.recipe.keep == "best" or len(history) < loop.epochs,
         "n_train": len(parts.training),
-        "n_validation": len(loop.validation),
         "n_calibration": len(parts.calibration),
         "temperature": model.temperature,
         "n_learnt": parts.n_learnt,
-        "n_classes": len(dataset.classes),
         "train_seconds": round(sum(row["seconds"] for row in history), 3),
-        "skipped": len(dataset.skipped),
-        "skipped_images": dict(dataset.skipped),
         "generated_images": not loop.recipe.data,
     }
-    write_metrics(loop.folder / METRICS, metrics)
-    write_report(loop.folder, tally, metrics, model, loop.network, history)
+    metrics = score_run(loop.folder, model, loop.network, predictor, dataset, parts.validation, facts, history)
     return Result(loop.folder, metrics, history)
