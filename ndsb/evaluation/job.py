@@ -2,16 +2,19 @@
 
 import dataclasses
 from collections import ChainMap, Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ndsb.datasets import Dataset, Preprocessing, listed_images, load_dataset, matches
+from ndsb.datasets import Dataset, listed_images, load_dataset, matches
+from ndsb.datasets.selection import select_images
+from ndsb.datasets.splits import occasions
 from ndsb.errors import UserError
-from ndsb.evaluation.scoring import write_scores
+from ndsb.evaluation.scoring import Replace, write_scores
 from ndsb.inference.ensemble import Ensemble
+from ndsb.support.files import replacing
 from ndsb.support.progress import say
 from ndsb.support.wording import name_some
 
@@ -19,41 +22,60 @@ UNKNOWN, DROPPED = -1, -2
 
 
 def write_evaluation(
-    folder: Path, data: Sequence[Path], validation_list: str | None, ensemble: Ensemble
+    folder: Path,
+    data: Sequence[Path],
+    validation_list: str | None,
+    ensemble: Ensemble,
+    labels: Path | None = None,
+    facts: Mapping[str, Any] | None = None,
+    replace: Replace = replacing,
 ) -> dict[str, Any]:
-    """Choose the images, and `write_scores`."""
-    datasets = _load(data, ensemble)
+    """Choose the images, and `write_scores`. `labels` is a person's table."""
+    selection = select_images(data, labels=labels)
+    datasets = ensemble.load(lambda way: load_dataset(selection, way))
     dataset = datasets[ensemble.preprocessings[0]]
+    for remark in dataset.remarks(for_training=False):
+        say(remark)
     asked = np.arange(len(dataset)) if validation_list is None else listed_images(dataset, validation_list)
+    datasets[ensemble.preprocessings[0]] = relabelled = _relabelled(dataset, ensemble)
 
-    relabelled = _relabelled(dataset, ensemble)
-    labels = relabelled.labels[asked]
-    unknown = Counter(dataset.classes[label] for label in dataset.labels[asked[labels == UNKNOWN]])
-    known = asked[labels >= 0]
-    strange = name_some([dataset.classes[label] for label in np.unique(dataset.labels[asked[labels < 0]])])
-    if len(known) == 0:
+    by_person = asked[~np.array(dataset.model_labelled)[asked]]
+    if not len(by_person):
+        raise UserError(
+            "Only a model has labelled these images, so a score would mean nothing. Name a table of a person's labels "
+            "with --labels: `ndsb review` makes one."
+        )
+    positions = relabelled.labels[by_person]
+    known, strangers = by_person[positions >= 0], by_person[positions < 0]
+    strange = name_some([dataset.classes[label] for label in np.unique(dataset.labels[strangers])])
+    if not len(known):
         raise UserError(
             f"The model knows none of these classes: {strange}. Give them the model's names "
             f"({name_some(ensemble.classes)}), or teach it yours with `ndsb train DATA --recipe fast --init MODEL`."
         )
     unlearnt = known[~ensemble.has_learnt(dataset.fingerprints[known])]
     scored = unlearnt[~_calibrated_on(ensemble, dataset.fingerprints[unlearnt], held_apart=True)]
-    if len(scored) == 0:
+    if not len(scored):
         calibrated = f" and was calibrated on {len(unlearnt):,}" if len(unlearnt) else ""
         others = f", and the rest are in classes that it does not know: {strange}" if strange else ""
         raise UserError(
-            f"No image is left to score: a model learnt from {len(known) - len(unlearnt):,} of these {len(asked):,}"
+            f"No image is left to score: a model learnt from {len(known) - len(unlearnt):,} of these {len(by_person):,}"
             f"{calibrated}{others}. Name images that no model was trained on."
         )
+    # In a sample that was partly learnt, the other classes' images would all remain, and swamp the check of the counts.
+    samples = occasions(dataset)
+    strangers = strangers[~np.isin(samples[strangers], samples[np.setdiff1d(known, scored)])]
 
     facts = {
+        **(facts or {}),
+        "n_model_labelled": len(asked) - len(by_person),
         "n_learnt": len(known) - len(unlearnt),
         "n_calibrated": len(unlearnt) - len(scored),
         "n_chosen_on": int(_calibrated_on(ensemble, dataset.fingerprints[scored], held_apart=False).sum()),
-        "n_dropped": int(np.sum(labels == DROPPED)),
-        "unknown_classes": dict(unknown),
+        "n_dropped": int(np.sum(positions == DROPPED)),
+        "unknown_classes": Counter(dataset.classes[label] for label in dataset.labels[by_person[positions == UNKNOWN]]),
     }
-    return write_scores(folder, ensemble, datasets | {ensemble.preprocessings[0]: relabelled}, scored, facts)
+    return write_scores(folder, ensemble, datasets, np.append(scored, strangers), facts, replace=replace)
 
 
 def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: bool) -> np.ndarray:
@@ -63,13 +85,6 @@ def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: boo
         if model.calibration and bool(model.training.get("calibration")) == held_apart:
             found |= matches(fingerprints, model.calibration.fingerprints)
     return found
-
-
-def _load(data: Sequence[Path], ensemble: Ensemble) -> dict[Preprocessing, Dataset]:
-    datasets = ensemble.load(lambda way: load_dataset(data, way))
-    for remark in datasets[ensemble.preprocessings[0]].remarks(for_training=False):
-        say(remark)
-    return datasets
 
 
 def _relabelled(dataset: Dataset, ensemble: Ensemble) -> Dataset:

@@ -2,69 +2,66 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from tempfile import TemporaryFile
-from typing import NamedTuple
 
 import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing
 from ndsb.inference.ensemble import Ensemble
-from ndsb.metrics import log_loss
-from ndsb.model.calibration import UNCLASSIFIED
+from ndsb.metrics import image_losses
 
 
-class ClassScores(NamedTuple):
-    """Numbers of images, for each class."""
-
-    labelled: np.ndarray
-    answered: np.ndarray
-    right: np.ndarray
-    unclassified: np.ndarray
-
-
+@dataclass(frozen=True, eq=False)
 class Scored:
-    """A row for each of `images`, which are positions in the dataset. Its classes are the ensemble's."""
+    """The dataset's classes are the ensemble's. Each array has a row for each image."""
 
-    def __init__(
-        self, dataset: Dataset, images: np.ndarray, probabilities: np.ndarray, decided: np.ndarray, novelty: np.ndarray
-    ) -> None:
-        self.dataset, self.images, self.labels = dataset, images, dataset.labels[images]
-        self.probabilities, self.novelty = probabilities, novelty
-        self.likeliest = np.asarray(probabilities.argmax(axis=1))
-        self.decided = decided  # after the thresholds: a class, or UNCLASSIFIED
-        rows = np.arange(len(images))
-        self.of_label, self.of_likeliest = probabilities[rows, self.labels], probabilities[rows, self.likeliest]
+    dataset: Dataset
+    images: np.ndarray  # positions in the dataset
+    probabilities: np.ndarray
+    decided: np.ndarray  # after the thresholds: a class, or UNCLASSIFIED
+    novelty: np.ndarray
+    own_losses: np.ndarray  # the mean of the views' own log losses, and of the members'
+
+    def first(self, count: int) -> "Scored":
+        columns = self.images, self.probabilities, self.decided, self.novelty, self.own_losses
+        return Scored(self.dataset, *(column[:count] for column in columns))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.dataset.labels[self.images]
+
+    @cached_property
+    def likeliest(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @cached_property
+    def of_likeliest(self) -> np.ndarray:
+        return self.probabilities.max(axis=1)
+
+    @cached_property
+    def of_label(self) -> np.ndarray:
+        return self.probabilities[np.arange(len(self.images)), self.labels]
 
     @cached_property
     def confusion(self) -> Counter[tuple[int, int]]:
         """The number of images for each (label, likeliest class)."""
         return Counter(sorted(zip(self.labels.tolist(), self.likeliest.tolist(), strict=True)))
 
-    def by_class(self, answers: np.ndarray) -> ClassScores:
-        """For `likeliest` or `decided`."""
-        labels, declined = self.labels, answers == UNCLASSIFIED
-        counted = labels, answers[~declined], labels[labels == answers], labels[declined]
-        return ClassScores(*(np.bincount(part, minlength=len(self.dataset.classes)) for part in counted))
-
 
 def answer_all(
     ensemble: Ensemble, datasets: Mapping[Preprocessing, Dataset], images: np.ndarray, show_bar: bool
-) -> tuple[Scored, dict[str, float]]:
-    """Also the mean of the views' own log losses, and of the members'."""
-    dataset, start, losses = datasets[ensemble.preprocessings[0]], 0, np.zeros(2)
+) -> Scored:
+    dataset, count, start = datasets[ensemble.preprocessings[0]], len(images), 0
     # On disk, since images times classes can outgrow the memory.
     with TemporaryFile() as file:
-        probabilities = np.memmap(file, np.float32, "w+", shape=(len(images), len(ensemble.classes)))
-    decided, novelty = np.empty(len(images), int), np.empty(len(images))
+        probabilities = np.asarray(np.memmap(file, np.float32, "w+", shape=(count, len(ensemble.classes))))
+    decided, novelty, own_losses = np.empty(count, int), np.empty(count), np.empty((count, 2))
     for batch, answers in ensemble.batches(datasets, images, show_bar):
-        rows = slice(start, start := start + len(batch))
+        rows, labels = slice(start, start := start + len(batch)), dataset.labels[batch]
         probabilities[rows], novelty[rows] = answers.probabilities, answers.novelty
         decided[rows] = ensemble.labels(answers)
-        own = [
-            np.mean([log_loss(p, dataset.labels[batch]) for p in part])
-            for part in (getattr(answers, "views", answers.each), answers.each)
-        ]
-        losses += np.multiply(own, len(batch) / len(images))
-    means = dict(zip(("mean_view_loss", "mean_model_loss"), losses.tolist(), strict=True))
-    return Scored(dataset, images, probabilities, decided, novelty), means
+        for column, parts in enumerate((answers.views, answers.each)):
+            own_losses[rows, column] = np.mean([image_losses(part, labels) for part in parts], axis=0)
+    return Scored(dataset, images, probabilities, decided, novelty, own_losses)

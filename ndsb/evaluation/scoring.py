@@ -2,26 +2,32 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing
+from ndsb.evaluation.class_table import training_sizes, write_class_scores
+from ndsb.evaluation.count_check import check_counts, write_count_check
 from ndsb.evaluation.report.charts import History
 from ndsb.evaluation.report.page import write_report
 from ndsb.evaluation.scored import Scored, answer_all
 from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.inference.predictor import Batches, Predictor
 from ndsb.inference.suitability import suits_model
-from ndsb.metrics import accuracy, log_loss
+from ndsb.metrics import accuracy, class_scores, log_loss
 from ndsb.model import Model
 from ndsb.model.calibration import UNCLASSIFIED, is_novel
 from ndsb.networks.building import Network
-from ndsb.support.files import write_bytes
-from ndsb.support.run_files import METRICS, REPORT, VALIDATION
+from ndsb.support.files import replacing
+from ndsb.support.run_files import CLASS_SCORES, COUNT_CHECK, METRICS, REPORT, VALIDATION
 from ndsb.support.tables import writing_table
+
+# Yields a path to write to, which then takes the place of the one given.
+Replace = Callable[[Path], AbstractContextManager[Path]]
 
 
 def score(dataset: Dataset, batches: Batches) -> dict[str, float]:
@@ -60,29 +66,54 @@ def write_scores(
     images: np.ndarray,
     facts: Mapping[str, Any],
     history: History = (),
+    replace: Replace = replacing,
 ) -> dict[str, Any]:
-    """Score these images, write the files, and return the metrics, which end with the caller's own `facts`."""
-    scored, own_losses = answer_all(ensemble, datasets, images, show_bar=not history)
-    dataset = scored.dataset
-    metrics = {
-        "log_loss": log_loss(scored.probabilities, scored.labels),
-        "accuracy": accuracy(scored.probabilities, scored.labels),
-        **own_losses,
-        "views": [member.views for member in ensemble.members],
-        "n_validation": len(images),
-        "n_classes": len(dataset.classes),
-        "n_novel": int(np.sum(is_novel(scored.novelty))),
-        "n_unclassified": int(np.sum(scored.decided == UNCLASSIFIED)),
-        "unsuited": not suits_model(ensemble, scored.likeliest, scored.of_likeliest, scored.novelty),
+    """Score these images, write the files, and return the metrics, which include the caller's own `facts`.
+
+    An image with a negative label is of no class that the model knows. It takes part only in the check of the counts.
+    """
+    dataset = datasets[ensemble.preprocessings[0]]
+    known = dataset.labels[images] >= 0
+    answered = answer_all(ensemble, datasets, np.append(images[known], images[~known]), show_bar=not history)
+    scored, check = answered.first(known.sum()), check_counts(answered, ensemble.calibration)
+    metrics = _metrics(scored, ensemble) | {
         **facts,
         "skipped": len(dataset.skipped),
         "skipped_images": dict(dataset.skipped),
     }
+    sizes = training_sizes([member.model for member in ensemble.members], facts.get("n_train"))
     folder.mkdir(parents=True, exist_ok=True)
-    _write_validation(folder / VALIDATION, scored)
-    write_bytes(folder / METRICS, (json.dumps(metrics, indent=2) + "\n").encode())
-    write_report(folder / REPORT, scored, metrics, ensemble, history)
+    with replace(folder / VALIDATION) as path:
+        _write_validation(path, scored)
+    with replace(folder / CLASS_SCORES) as path:
+        write_class_scores(path, scored, ensemble.thresholds.tolist(), sizes)
+    with replace(folder / COUNT_CHECK) as path:
+        write_count_check(path, check)
+    with replace(folder / METRICS) as path:
+        path.write_text(json.dumps(metrics, indent=2) + "\n")
+    with replace(folder / REPORT) as path:
+        write_report(path, scored, metrics, ensemble, sizes, check, history)
     return metrics
+
+
+def _metrics(scored: Scored, ensemble: Ensemble) -> dict[str, Any]:
+    by_class = class_scores(scored.labels, scored.likeliest, len(ensemble.classes))
+    mean_view_loss, mean_model_loss = scored.own_losses.mean(axis=0).tolist()
+    return {
+        "log_loss": log_loss(scored.probabilities, scored.labels),
+        "accuracy": accuracy(scored.probabilities, scored.labels),
+        "macro_f1": by_class.macro_f1,
+        "never_found": [ensemble.classes[index] for index in np.flatnonzero(by_class.recall == 0)],
+        "mean_view_loss": mean_view_loss,
+        "mean_model_loss": mean_model_loss,
+        "views": [member.views for member in ensemble.members],
+        "n_validation": len(scored.images),
+        "n_classes": len(ensemble.classes),
+        "n_classes_scored": int(np.sum(by_class.labelled > 0)),
+        "n_novel": int(np.sum(is_novel(scored.novelty))),
+        "n_unclassified": int(np.sum(scored.decided == UNCLASSIFIED)),
+        "unsuited": not suits_model(ensemble, scored.likeliest, scored.of_likeliest, scored.novelty),
+    }
 
 
 def _write_validation(path: Path, scored: Scored) -> None:
@@ -90,11 +121,3 @@ def _write_validation(path: Path, scored: Scored) -> None:
     with writing_table(path, ["image", "label", *classes]) as write_row:
         for image, label, probabilities in zip(scored.images, scored.labels, scored.probabilities, strict=True):
             write_row([ids[image], classes[label]], probabilities.tolist())
-
-
-# Until training/run.py calls score_run.
-def write_validation(*_: Any) -> dict[str, Any]:
-    return {}
-
-
-write_metrics = write_validation

@@ -6,6 +6,8 @@ from typing import Any
 from ndsb.support.wording import name_some
 
 _COUNTED = {
+    "n_model_labelled": "Images left out because only a model labelled them: {:,}. Unless the rest were drawn at "
+    "random, the score does not hold for the whole: corrections alone are all mistakes.",
     "n_learnt": "Images left out because a model learnt from them: {:,}.",
     "n_calibrated": "Images left out because a model was calibrated on them: {:,}.",
     "n_dropped": "Images left out because training dropped their class: {:,}.",
@@ -22,12 +24,24 @@ _FLAGGED = {
 
 def summary(metrics: Mapping[str, Any]) -> str:
     images = f"{metrics['n_validation']:,} {'generated ' * metrics.get('generated_images', False)}validation images"
-    score = f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."
+    score = (
+        f"Log loss {metrics['log_loss']:.3f}, accuracy {metrics['accuracy']:.1%} "
+        f"and macro F1 {metrics['macro_f1']:.3f} on {images}."
+    )
+    if (own := f"{metrics['mean_view_loss']:.3f}") != f"{metrics['log_loss']:.3f}":
+        score += f"\nThat averages several views of each image. The mean of the views' own losses is {own}."
     return "\n".join([score, *caveats(metrics)])
 
 
 def caveats(metrics: Mapping[str, Any]) -> list[str]:
-    lines = [sentence.format(metrics[key]) for key, sentence in (_FLAGGED | _COUNTED).items() if metrics.get(key)]
+    lines, n_scored = [], metrics["n_classes_scored"]
+    if missed := metrics["never_found"]:
+        lines.append(f"Classes that were never found: {len(missed):,} of {n_scored:,} ({name_some(missed)}).")
+    if untested := metrics["n_classes"] - n_scored:
+        lines.append(
+            f"Classes with no image to score, which macro F1 leaves out: {untested:,} of {metrics['n_classes']:,}."
+        )
+    lines += [sentence.format(metrics[key]) for key, sentence in (_FLAGGED | _COUNTED).items() if metrics.get(key)]
     if unknown := metrics.get("unknown_classes"):
         lines.append(
             f"Images left out because the model does not know their class: {sum(unknown.values()):,}, "

@@ -2,4 +2,5 @@
 
 RECIPE, MODEL, CHECKPOINT = "recipe.toml", "model.h5", "checkpoint.h5"
 HISTORY, VALIDATION, METRICS, REPORT = "history.csv", "validation.csv", "metrics.json", "report.html"
-SCORE_FILES = (VALIDATION, METRICS, REPORT)
+CLASS_SCORES, COUNT_CHECK = "class_scores.csv", "count_check.csv"
+SCORE_FILES = (VALIDATION, CLASS_SCORES, COUNT_CHECK, METRICS, REPORT)

@@ -10,6 +10,8 @@ from ndsb import predict
 from ndsb.datasets import Preprocessing, fingerprint
 from ndsb.evaluate import main
 from ndsb.model.calibration import Calibration, FeatureStatistics
+from ndsb.support.run_files import SCORE_FILES
+from ndsb.support.tables import writing_table
 
 
 @pytest.fixture
@@ -181,3 +183,76 @@ def test_a_class_of_one_image_is_scored_without_remark(evaluate, data, held_out,
     assert evaluate(data) == 0
     assert metrics_in(out)["n_validation"] == 7
     assert "only one image" not in capsys.readouterr().err
+
+
+def test_the_headline_names_classes_that_were_never_found(tiny, evaluate, tmp_path, out, capsys):
+    weights = {name: np.zeros_like(value) for name, value in tiny.model.weights.items()}
+    assert evaluate(tiny.data, models=[variant(tiny, tmp_path / "m.h5", weights=weights, class_sizes=[5, 6, 7])]) == 0
+    said = capsys.readouterr().out
+    assert "accuracy 33.3% and macro F1 0.167" in said and "never found: 2 of 3 (Cératium, a,b)." in said
+    assert metrics_in(out)["macro_f1"] == pytest.approx(1 / 6)
+    assert [row[1] for row in read_table(out / "class_scores.csv")[1]] == ["5", "6", "7"]
+
+
+def test_the_checked_counts_are_those_of_predict(tiny, evaluate, data, tmp_path, out):
+    (data / "a,b").rename(data / "zoea")
+    images = sorted(data.rglob("*.png"))
+    with writing_table(tmp_path / "t.csv", ["image", "label", "sample"]) as write_row:
+        for number, path in enumerate(images):
+            write_row([path.relative_to(tmp_path).as_posix(), path.parent.name, f"s{number % 2}"])
+    labels = np.arange(60) % 3
+    held = np.float32(0.1 + 0.7 * np.eye(3)[(labels + (np.arange(60) < 9)) % 3])
+    none = tiny.model.fingerprints[:0]
+    calibration = Calibration(labels, held, none, np.full(3, 0.4), np.full(3, 1 / 3))
+    model = variant(tiny, tmp_path / "m.h5", fingerprints=none, calibration=calibration)
+    assert evaluate(tmp_path / "t.csv", models=[model]) == 0
+    options = [f"--model={model}", f"--out={tmp_path / 'p.csv'}", f"--counts={tmp_path / 'c.csv'}"]
+    assert predict.main([str(tmp_path / "t.csv"), *options]) == 0
+    checked, counted = read_table(out / "count_check.csv")[1], read_table(tmp_path / "c.csv")[1]
+    assert [row[:3] for row in checked] == [[*row[:2], "0" if row[1] == "a,b" else "6"] for row in counted]
+    assert [list(map(float, row[3:])) for row in checked] == [list(map(float, row[2:6])) for row in counted]
+
+
+def test_a_persons_labels_win_and_a_models_are_never_scored(tiny, evaluate, held_out, tmp_path, out, capsys):
+    flat = tmp_path / "flat"
+    flat.mkdir()
+    for number, image in enumerate(held_out[:3]):
+        shutil.copy(tiny.data / image, flat / f"{number}.png")
+    table = "image,label,model_label\n0.png,Cératium,Cératium\n1.png,Cératium,Cératium\n2.png,{},Cératium\n"
+    (tmp_path / "labels.csv").write_text(table.format("Cératium"), "utf-8")
+    assert evaluate(flat, f"--labels={tmp_path / 'labels.csv'}") == 2
+    assert "Only a model has labelled" in capsys.readouterr().err
+    (tmp_path / "labels.csv").write_text(table.format('"a,b"'), "utf-8")
+    assert evaluate(flat, f"--labels={tmp_path / 'labels.csv'}") == 0
+    assert [row[:2] for row in read_table(out / "validation.csv")[1]] == [["2.png", "a,b"]]
+    assert "only a model labelled them: 2." in capsys.readouterr().out
+
+
+def test_folders_that_choose_a_split_cannot_bring_back_learnt_images(evaluate, data, held_out, tmp_path, out):
+    for number, path in enumerate(sorted(data.rglob("*.png"))):
+        place = tmp_path / "split" / ("train", "val", "test")[number % 3] / path.parent.name
+        place.mkdir(parents=True, exist_ok=True)
+        path.rename(place / path.name)
+    assert evaluate(tmp_path / "split") == 0
+    assert (metrics_in(out)["n_validation"], metrics_in(out)["n_learnt"]) == (9, 27)
+
+
+@pytest.mark.parametrize("name", SCORE_FILES)
+def test_a_persons_file_is_left_alone_and_nothing_is_written(tiny, evaluate, out, capsys, name):
+    out.mkdir()
+    (out / name).write_text("mine")
+    assert evaluate(tiny.data) == 2
+    assert "left alone" in capsys.readouterr().err
+    assert [(path.name, path.read_text()) for path in out.iterdir()] == [(name, "mine")]
+
+
+def test_our_scores_are_replaced_unless_they_are_read_or_edited(evaluate, data, capsys):
+    assert evaluate(data, out=data) == 0
+    first = metrics_in(data)
+    assert evaluate(data, out=data) == 0 and metrics_in(data) == first
+    assert evaluate(data / "validation.csv", out=data) == 2
+    assert "This command reads" in capsys.readouterr().err
+    with (data / "class_scores.csv").open("a") as file:
+        file.write("a remark")
+    assert evaluate(data, out=data) == 2
+    assert "has been changed" in capsys.readouterr().err

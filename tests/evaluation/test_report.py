@@ -1,6 +1,8 @@
 """report.html: its figures, the networks that it can draw, and how a browser shows it."""
 
+import base64
 import html
+import io
 import json
 import os
 import re
@@ -12,13 +14,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from PIL import Image
 from scipy.signal import convolve2d
 
 from ndsb import layers
+from ndsb.datasets.images.decoding import UnreadableImage
+from ndsb.evaluation.count_check import check_counts
 from ndsb.evaluation.report.confusion import LARGEST_GROUP, confused_groups
 from ndsb.evaluation.report.convolutions import convolution_views
 from ndsb.evaluation.report.page import PICTURES_SHOWN, write_report
 from ndsb.evaluation.scored import Scored
+from ndsb.metrics import class_scores
 from ndsb.model.calibration import decide
 from ndsb.networks.building import Network
 
@@ -38,6 +44,9 @@ def dataset_of(labels, classes, channels=1):
         labels=np.array(labels),
         sizes=sizes,
         pixels=pixels,
+        picture=lambda index: np.full((300, 150, 3), (200, 0, 0), np.uint8),
+        times=[None] * len(labels),
+        samples=[f"<b>{row % 3}" for row in range(len(labels))],
         batch=lambda indices: (pixels(indices), sizes[indices]),
     )
 
@@ -45,7 +54,7 @@ def dataset_of(labels, classes, channels=1):
 def scored_of(labels, probabilities, classes, thresholds=0.4, novelty=0.0, channels=1):
     decided = decide(probabilities, np.broadcast_to(thresholds, len(classes)), novelty)
     images = np.arange(len(labels))
-    return Scored(dataset_of(labels, classes, channels), images, probabilities, decided, novelty + 0.0 * images)
+    return Scored(dataset_of(labels, classes, channels), images, probabilities, decided, novelty + 0.0 * images, images)
 
 
 def random_scored(classes, size, channels=1):
@@ -60,6 +69,7 @@ def random_scored(classes, size, channels=1):
 def history_of(epochs):
     return [
         {"epoch": n, "train_loss": 2 / n, "validation_loss": 1 + 1 / n, "validation_accuracy": 0.7 - 0.5 / n}
+        | ({"norm_<b>": n, "norm_out": 2.0, "clipped_<b>": 0.5, "clipped_out": 0.0} if n > epochs / 2 else {})
         for n in range(1, epochs + 1)
     ]
 
@@ -77,10 +87,11 @@ def without_convolution(rng, inputs, n_classes):
 
 def page_of(folder, scored, build=with_convolution, channels=1, epochs=5):
     network = Network(build, SIDE, len(scored.dataset.classes), channels=channels)
-    metrics = {"accuracy": 0.7, "log_loss": 1.2, "epoch": epochs, "unknown_classes": {"<b>new": 3}}
+    metrics = {"accuracy": 0.7, "log_loss": 1.2, "macro_f1": 0.5, "epoch": epochs, "unknown_classes": {"<b>new": 3}}
+    metrics |= {"n_classes": 3, "n_classes_scored": 2, "never_found": ["<b>rare"]}
     member = SimpleNamespace(model=SimpleNamespace(pixel_scale=255.0), network=network)
     ensemble = SimpleNamespace(members=[member], thresholds=np.full(network.n_classes, 0.4))
-    write_report(folder / "report.html", scored, metrics, ensemble, history_of(epochs))
+    write_report(folder / "report.html", scored, metrics, ensemble, [], check_counts(scored, None), history_of(epochs))
     return (folder / "report.html").read_text("utf-8")
 
 
@@ -90,9 +101,11 @@ def pictured(page, section):
 
 def test_the_figures_of_five_images_are_those_worked_out_on_paper(tmp_path):
     of_a = np.array([0.85, 0.05, 0.35, 0.15, 0.25])
-    scored = scored_of([0, 0, 0, 1, 1], np.transpose([of_a, 1 - of_a]), "ab", [0.5, 0.7], np.array([0, 0, 0, 0, 2]))
-    assert np.array(scored.by_class(scored.likeliest)).tolist() == [[3, 2], [1, 4], [1, 2], [0, 0]]
-    assert np.array(scored.by_class(scored.decided)).tolist() == [[3, 2], [1, 2], [1, 1], [1, 1]]
+    scored = scored_of(
+        [0, 0, 0, 1, 1], np.transpose([of_a, 1 - of_a]), ["a", "b"], [0.5, 0.7], np.array([0, 0, 0, 0, 2])
+    )
+    assert np.array(class_scores(scored.labels, scored.likeliest, 2)[:4]).tolist() == [[3, 2], [1, 4], [1, 2], [0, 0]]
+    assert np.array(class_scores(scored.labels, scored.decided, 2)[:4]).tolist() == [[3, 2], [1, 2], [1, 1], [1, 1]]
     page = page_of(tmp_path, scored)
     assert (pictured(page, "suspects"), pictured(page, "mistakes")) == (["a/1"], ["a/2"])
     assert f"off by {100 * (0.3 + 0.95 + 0.65 + 0.25) / 5:.1f} percentage points" in page
@@ -101,6 +114,20 @@ def test_the_figures_of_five_images_are_those_worked_out_on_paper(tmp_path):
 def test_the_page_keeps_few_pictures(tmp_path):
     page = page_of(tmp_path, random_scored(CLASSES[8:28], 2000))
     assert len({*pictured(page, "suspects"), *pictured(page, "mistakes")}) == 2 * PICTURES_SHOWN
+
+
+def test_pictures_are_the_originals_unless_those_have_gone(tmp_path):
+    def first_picture():
+        encoded = re.search(r'<img src="data:image/\w+;base64,(.*?)"', page_of(tmp_path, scored))[1]
+        return Image.open(io.BytesIO(base64.b64decode(encoded)))
+
+    def gone(_):
+        raise UnreadableImage("It has moved.")
+
+    scored = random_scored(["a", "b"], 100)
+    assert first_picture().size == (100, 200) and first_picture().getpixel((9, 9)) == pytest.approx((200, 0, 0), abs=3)
+    scored.dataset.picture = gone
+    assert first_picture().size == (SIDE, SIDE)
 
 
 def test_classes_that_are_taken_for_each_other_share_a_small_matrix():
@@ -140,7 +167,7 @@ def test_any_network_and_length_of_run_makes_a_small_page(tmp_path, build, chann
     page = page_of(tmp_path, random_scored(CLASSES[:3], 100, channels=channels), build, channels, epochs)
     assert page.count('class="filter"') == n_filters
     assert ("has none of ndsb's convolutions" in page) == (n_filters == 0)
-    assert len(page) < 150_000 and not re.search(r"\b(nan|inf)\b[,%<]", page)
+    assert len(page) < 200_000 and not re.search(r"\b(nan|inf)\b[,%<]", page)
 
 
 # The report runs no script, so a page around it does the looking.
@@ -173,7 +200,7 @@ def test_chromium_shows_121_classes_with_their_names_as_text(tmp_path):
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", shown)[1]))
     assert seen["classes"] == CLASSES and sorted(seen["rows"]) == sorted(CLASSES)
-    assert seen["links"] == seen["sections"] and len(seen["sections"]) == 7
+    assert seen["links"] == seen["sections"] and len(seen["sections"]) == 8
     assert len(seen["pictures"]) > 121 and min(seen["pictures"]) > 0
-    assert len(seen["curves"]) == 8 and min(seen["curves"]) > 0
+    assert len(seen["curves"]) == 20 and min(seen["curves"]) > 0
     assert (seen["foreign"], seen["cut_off"], seen["overflow"]) == (0, 0, [False, False])

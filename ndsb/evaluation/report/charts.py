@@ -22,37 +22,68 @@ class Axis(NamedTuple):
 class Line(NamedTuple):
     name: str
     points: list[tuple[float, float]]
-    is_guide: bool = False
+    colour: int | None  # Its number, or None for a guide.
+    is_joined: bool = True
 
 
 class Chart(NamedTuple):
     x: Axis
     y: Axis
     lines: list[Line]
+    size: tuple[int, int] = (440, 240)
+    title: str = ""
 
 
 def learning_curves(history: History, kept_epoch: int) -> list[Chart]:
     if not history:
         return []
-    columns = {name: np.array([row[name] for row in history]) for name in history[0]}
-    epochs = _axis("epoch", columns["epoch"].max(), least_step=1)
-    kept = Line(f"epoch {kept_epoch:,}, which is kept", [(kept_epoch / epochs.end, y) for y in (0, 1)], is_guide=True)
-
-    def chart(y: Axis, **curves: np.ndarray) -> Chart:
-        lines = [_line(name, columns["epoch"] / epochs.end, values / y.end) for name, values in curves.items()]
-        return Chart(epochs, y, [*lines, kept])
-
-    losses = {"validation": columns["validation_loss"], "training": columns["train_loss"]}
-    return [
-        chart(_axis("log loss", np.max(list(losses.values()))), **losses),
-        chart(_shares("accuracy"), validation=columns["validation_accuracy"]),
+    charts = [
+        curves("log loss", [("validation", history, "validation_loss"), ("training", history, "train_loss")]),
+        curves("accuracy", [("validation", history, "validation_accuracy")], are_shares=True),
     ]
+    for chart in charts:
+        chart.lines.append(
+            Line(f"epoch {kept_epoch:,}, which is kept", [(kept_epoch / chart.x.end, y) for y in (0, 1)], None)
+        )
+    return charts
+
+
+def layer_curves(history: History) -> list[Chart]:
+    charts = []
+    for prefix, title in ("norm_", "norm of the weights"), ("clipped_", "share of steps clipped"):
+        if keys := [key for row in history[-1:] for key in row if key.startswith(prefix)]:
+            charts.append(
+                curves(title, [(key.removeprefix(prefix), history, key) for key in keys], prefix == "clipped_")
+            )
+    return charts
+
+
+def curves(title: str, series: Sequence[tuple[str, History, str]], are_shares: bool = False) -> Chart:
+    """Against the epoch. Each series is a name, a history and its column. Those of one name share a colour."""
+    points = [np.array([(row["epoch"], row[key]) for row in history if key in row]) for _, history, key in series]
+    points = [part[np.isfinite(part[:, 1])] for part in points]
+    last, highest = np.concatenate(points).max(axis=0, initial=0)
+    x, y = _axis("epoch", last, least_step=1), _shares(title) if are_shares else _axis(title, highest)
+    names = [name for name, _, _ in series]
+    colours = list(dict.fromkeys(names))
+    pairs = zip(names, points, strict=True)
+    return Chart(
+        x, y, [_line(name, *(part / (x.end, y.end)).T, colours.index(name)) for name, part in pairs if len(part)]
+    )
+
+
+def count_chart(name: str, true: np.ndarray, estimated: np.ndarray) -> Chart:
+    """Of many samples, those with the most images of the class, by either count."""
+    axis = _axis("true", max(true.max(), estimated.max()), least_step=1, most_ticks=4)
+    points = sorted({*zip((true / axis.end).tolist(), (estimated / axis.end).tolist(), strict=True)}, key=max)
+    lines = [Line("", points[-MOST_POINTS:], 0, is_joined=False), Line("", [(0, 0), (1, 1)], None)]
+    return Chart(axis, axis._replace(title="estimated"), lines, (200, 180), name)
 
 
 def calibration_curves(confidence: np.ndarray, right: np.ndarray) -> list[Chart]:
     """From each image's greatest probability, and whether that class is its label."""
     images, n_right, stated = _binned(confidence, right)
-    ideal = Line("perfect calibration", [(0, 0), (1, 1)], is_guide=True)
+    ideal = Line("perfect calibration", [(0, 0), (1, 1)], None)
     kept = np.arange(1, len(right) + 1)
     kept_right = right[np.argsort(-confidence, kind="stable")].cumsum()
     return [
@@ -83,18 +114,18 @@ def _binned(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
     return sums[:, sums[0] > 0]
 
 
-def _line(name: str, x: ArrayLike, y: ArrayLike) -> Line:
+def _line(name: str, x: ArrayLike, y: ArrayLike, colour: int = 0) -> Line:
     """A long one is drawn through the means of neighbouring points."""
     points = np.transpose([x, y])
     runs = np.array_split(points, min(len(points), MOST_POINTS))
-    return Line(name, [tuple(run.mean(axis=0).tolist()) for run in runs])
+    return Line(name, [tuple(run.mean(axis=0).tolist()) for run in runs], colour)
 
 
-def _axis(title: str, largest: float, least_step: float = 1e-3) -> Axis:
-    rough = max(largest / MOST_TICKS, least_step)
+def _axis(title: str, largest: float, least_step: float = 1e-3, most_ticks: int = MOST_TICKS) -> Axis:
+    rough = max(largest / most_ticks, least_step)
     step = next(size for factor in (1, 2, 5, 10) if (size := factor * 10 ** math.floor(math.log10(rough))) >= rough)
     count = max(1, math.ceil(largest / step))
-    return Axis(title, count * step, [(tick / count, f"{tick * step:,g}") for tick in range(count + 1)])
+    return Axis(title, count * step, [(tick / count, f"{tick * step:,.9g}") for tick in range(count + 1)])
 
 
 def _shares(title: str) -> Axis:

@@ -1,27 +1,31 @@
-"""Filling in the template."""
+"""What the report shows."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
+from ndsb.evaluation.count_check import CountCheck
 from ndsb.evaluation.report import charts
 from ndsb.evaluation.report.confusion import confused_groups
 from ndsb.evaluation.report.convolutions import ConvolutionView, convolution_views
-from ndsb.evaluation.report.pictures import filter_picture, map_picture, picture
+from ndsb.evaluation.report.pictures import filter_picture, input_picture, map_picture, original_picture
+from ndsb.evaluation.report.rendering import without_place, write_page
 from ndsb.evaluation.scored import Scored
 from ndsb.evaluation.summary import caveats
 from ndsb.inference.ensemble import Ensemble
 from ndsb.inference.predictor import network_inputs
-from ndsb.support.files import write_bytes
+from ndsb.metrics import class_scores
 
 PAIRS_SHOWN, PICTURES_SHOWN, CONVOLUTIONS_SHOWN, FILTERS_SHOWN = 12, 18, 6, 16
 # A model that is this sure of another class has often found a wrong label.
 SUSPICIOUS = 0.9
+COUNTS_PLOTTED = 8
+# Intervals hold small counts so easily that these would flatter their cover.
+FEWEST_FOR_COVER = 10
 
 
 class ShownConvolution(NamedTuple):
@@ -31,7 +35,13 @@ class ShownConvolution(NamedTuple):
 
 
 def write_report(
-    path: Path, scored: Scored, metrics: Mapping[str, Any], ensemble: Ensemble, history: charts.History = ()
+    path: Path,
+    scored: Scored,
+    metrics: Mapping[str, Any],
+    ensemble: Ensemble,
+    training_sizes: Sequence[int],
+    check: CountCheck,
+    history: charts.History,
 ) -> None:
     """Here an image is a row of `scored`. The filters are the first member's."""
     dataset, first, right = scored.dataset, ensemble.members[0], scored.labels == scored.likeliest
@@ -49,18 +59,31 @@ def write_report(
     followed = max(examples.values(), key=lambda row: dataset.sizes[scored.images[row]].min())
     inputs = network_inputs(*dataset.batch(scored.images[[followed]]), first.model.pixel_scale)
     views = convolution_views(first.network, *inputs)
+    by_abundance = np.lexsort((-check.best.sum(axis=0), -check.true.sum(axis=0))).tolist()
+    plotted = [
+        index for index in by_abundance[:COUNTS_PLOTTED] if len(check.samples) > 1 and check.true[:, index].any()
+    ]
 
-    page = _template().render(
+    write_page(
+        path,
+        "page.html",
         metrics=metrics,
         caveats=caveats(metrics),
         classes=dataset.classes,
-        met=sorted(met),
+        guessing_loss=np.log(len(dataset.classes)),
+        met=sorted(met, key=lambda index: (index not in examples, index)),
         absent=[name for index, name in enumerate(dataset.classes) if index not in met],
         scored=scored,
         thresholds=ensemble.thresholds,
-        likeliest=scored.by_class(scored.likeliest),
-        decided=scored.by_class(scored.decided),
+        likeliest=class_scores(scored.labels, scored.likeliest, len(dataset.classes)),
+        decided=class_scores(scored.labels, scored.decided, len(dataset.classes)),
+        training_sizes=training_sizes,
+        check=check,
+        fewest=FEWEST_FOR_COVER,
+        by_abundance=by_abundance,
+        count_charts=[charts.count_chart(check.classes[n], check.true[:, n], check.best[:, n]) for n in plotted],
         learning_curves=charts.learning_curves(history, metrics.get("epoch", 0)),
+        layer_curves=charts.layer_curves(history),
         calibration_curves=charts.calibration_curves(scored.of_likeliest, right),
         calibration_error=charts.calibration_error(scored.of_likeliest, right),
         commonest=mistaken.most_common(PAIRS_SHOWN),
@@ -73,16 +96,10 @@ def write_report(
         followed=followed,
         n_convolutions=len(views),
         convolutions=_shown(views),
-        id_of=lambda row: _without_place(dataset.ids[scored.images[row]]),
-        picture=cache(lambda row: picture(dataset.pixels(scored.images[[row]])[0])),
+        id_of=lambda row: without_place(dataset.ids[scored.images[row]]),
+        picture=cache(lambda row, side: original_picture(dataset, scored.images[row], side)),
+        followed_picture=input_picture(dataset, scored.images[followed]),
     )
-    write_bytes(path, page.encode(errors="replace"))
-
-
-def _without_place(image_id: str) -> str:
-    """A table may name its images by whole paths, and the page is passed on to others."""
-    path = PureWindowsPath(image_id)  # It reads both kinds of slash.
-    return "/".join(path.parts[1:][-2:]) if path.root else image_id
 
 
 def _shown(views: list[ConvolutionView]) -> list[ShownConvolution]:
@@ -99,24 +116,3 @@ def _pictures(view: ConvolutionView, is_first: bool) -> list[tuple[str, str]]:
         planes = weights if is_colour else weights[[np.square(weights).sum(axis=(1, 2)).argmax()]]
         pictures.append((filter_picture(planes), map_picture(values)))
     return pictures
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ndsb.evaluation", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(commas="{:,}".format, percent=_percent)
-    return environment.get_template("page.html")
-
-
-def _percent(share: float, decimals: int = 0) -> str:
-    """Rounding never turns a small chance into none, or a large one into certainty."""
-    least = 0.01 / 10**decimals
-    if 0 < share < least:
-        return f"<{least:.{decimals}%}"
-    return f">{1 - least:.{decimals}%}" if 1 - least < share < 1 else f"{share:.{decimals}%}"
