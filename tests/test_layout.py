@@ -11,7 +11,7 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 
 # A part imports from the rows below it, or from its own row without a cycle.
 ROWS = [
-    {"__init__", "__main__", "train", "predict", "evaluate", "export", "download"},
+    {"__init__", "__main__", "train", "predict", "evaluate", "compare", "export", "download"},
     {"estimator", "cluster", "downloading"},
     {"prediction"},
     {"training"},
