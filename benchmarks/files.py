@@ -1,12 +1,13 @@
 """Each reader and writer, small and large, and `predict` against a PyTorch DataLoader.
 
-python benchmarks/files.py [MODEL] [readers | writers | pipelines]...
+python benchmarks/files.py [MODEL] [readers | writers | nightly | pipelines]...
 """
 
 import csv
 import io
 import itertools
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -19,11 +20,12 @@ from PIL import Image, ImageOps
 from timing import Row
 
 from ndsb.datasets import generate, list_images
-from ndsb.datasets.listing import unpack
 from ndsb.inference.ensemble import Ensemble, load_ensemble
 from ndsb.prediction.classifying import DECISION, ClassifiedPage, PageClassifier
 from ndsb.prediction.job import Job, write_predictions
+from ndsb.prediction.pages import IMAGES_IN_A_PAGE, Page
 from ndsb.recipes import make_recipe
+from ndsb.support.own_results import HIDDEN_FOLDER
 
 SMALL, LARGE = 2_000, 20_000
 IN_A_SAMPLE = 1_000
@@ -68,14 +70,14 @@ class Inputs:
     def ecotaxa(self, count: int) -> Path:
         return self.table(count, "ecotaxa", "img_file_name\tsample_id\tobject_id")
 
-    def bins(self, count: int) -> Path:
+    def bins(self, count: int, in_a_bin: int = IN_A_SAMPLE) -> Path:
         (folder := self.home / f"bins{count}").mkdir(exist_ok=True)
         lines, pixels = [], io.BytesIO()
-        for picture in itertools.islice(itertools.cycle(self.pictures), IN_A_SAMPLE):
+        for picture in itertools.islice(itertools.cycle(self.pictures), in_a_bin):
             lines.append("0," * 15 + f"{picture.width},{picture.height},{pixels.tell()}\n")
             pixels.write(picture.tobytes())
         parts = {"adc": "".join(lines).encode(), "roi": pixels.getvalue(), "hdr": b"runTime: 1200\ninhibitTime: 9"}
-        for number, (suffix, content) in itertools.product(range(count // IN_A_SAMPLE), parts.items()):
+        for number, (suffix, content) in itertools.product(range(count // in_a_bin), parts.items()):
             (folder / f"D20200101T{number:06}_IFCB001.{suffix}").write_bytes(content)
         return folder
 
@@ -104,13 +106,18 @@ def readers(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
         yield _growth(f"list and decode {kind}", read, make)
 
 
-def made_up_answers(classifier: PageClassifier, pages: Sequence[bytes]) -> Iterator[ClassifiedPage]:
+def made_up_answers(classifier: PageClassifier, pages: Sequence[Page]) -> Iterator[ClassifiedPage]:
     """In place of the network and the reading of pixels."""
     rng, count = np.random.default_rng(0), len(classifier.ensemble.classes)
-    scores = rng.dirichlet(np.full(count, 0.02), len(unpack(pages[0]))).astype(np.float32)
+    scores = rng.dirichlet(np.full(count, 0.02), IMAGES_IN_A_PAGE).astype(np.float32)
     decisions = np.rec.fromarrays([scores.argmax(1), scores.argmax(1), scores.max(1), np.zeros(len(scores))], DECISION)
-    for size in [len(scores)] * (len(pages) - 1) + [len(unpack(pages[-1]))]:
-        yield ClassifiedPage(decisions[:size], scores[:size, : classifier.score_columns], {})
+    for size in (len(page.rows) for page in pages):
+        yield ClassifiedPage(decisions[:size], scores[:size], {})
+
+
+def _forget_answers(job: Job) -> None:
+    shutil.rmtree(job.out.parent / HIDDEN_FOLDER / "answers", ignore_errors=True)
+    shutil.rmtree(job.out, ignore_errors=True)  # An ifcb file that is up to date would not be written.
 
 
 def writers(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
@@ -119,9 +126,23 @@ def writers(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
     for name, job in jobs.items():
 
         def write(path: Path, job: Job = job) -> None:
+            _forget_answers(job)
             write_predictions(job._replace(inputs=[path]), ensemble, made_up_answers)
 
         yield _growth(f"list bins and write {name}", write, inputs.bins)
+
+
+def nightly(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
+    """The old bins' answers are made up, to save hours. The new bin goes through the network."""
+    for n_bins, in_a_bin in [(10_000, 10), (200, 1_000)]:
+        folder, results = inputs.bins(n_bins * in_a_bin, in_a_bin), inputs.home / f"nightly{n_bins}"
+        job = Job([folder], results / "classified", "ifcb", results / "counts.csv")
+        write_predictions(job, ensemble, made_up_answers)
+        for file in list(folder.glob("D20200101T000000_*")):
+            shutil.copy(file, file.with_name(file.name.replace("2020", "2021")))
+        seconds = _seconds(write_predictions, job, ensemble)
+        work = f"one new bin among {n_bins:,} of {in_a_bin:,} images, as ifcb with counts"
+        yield Row(work, f"{seconds:.0f} s", "60 s", 60 / seconds, 1)
 
 
 def _peer_rate(folder: Path, ensemble: Ensemble) -> tuple[float, str]:
@@ -158,7 +179,11 @@ def _peer_rate(folder: Path, ensemble: Ensemble) -> tuple[float, str]:
 
 def pipelines(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
     jobs = [Job([inputs.folder(count)], inputs.home / "labels.csv") for count in (SMALL, SHORT_JOB, LONG_JOB)]
-    _, short, long = (_seconds(write_predictions, job, ensemble) for job in jobs)
+    seconds = []
+    for job in jobs:
+        _forget_answers(job)
+        seconds.append(_seconds(write_predictions, job, ensemble))
+    _, short, long = seconds
     ours, (peer, setting) = (LONG_JOB - SHORT_JOB) / (long - short), _peer_rate(inputs.folder(SHORT_JOB), ensemble)
     whole = LONG_JOB / long
     yield Row("predict from JPEG files, once started", f"{ours:,.0f} images/s", "3,000 asked", ours / 3000, 1)
@@ -168,7 +193,7 @@ def pipelines(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
     )
 
 
-PARTS = {"readers": readers, "writers": writers, "pipelines": pipelines}
+PARTS = {"readers": readers, "writers": writers, "nightly": nightly, "pipelines": pipelines}
 
 
 def rows(model: str = "pretrained", *parts: str) -> Iterator[Row]:

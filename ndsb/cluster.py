@@ -15,13 +15,18 @@ from typing import Any
 import numba
 
 from ndsb import __version__
-from ndsb.datasets import UnreadableImage
-from ndsb.datasets.listing import unpack
 from ndsb.errors import UserError
 from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.model import Model
 from ndsb.networks.building import read_python
-from ndsb.prediction.classifying import ClassifiedPage, PageClassifier, in_order, kernels_are_reentrant
+from ndsb.prediction.classifying import (
+    ClassifiedPage,
+    PageClassifier,
+    in_order,
+    kernels_are_reentrant,
+    reasons_unreadable,
+)
+from ndsb.prediction.pages import Page
 from ndsb.support import extras
 from ndsb.support.progress import say
 
@@ -98,7 +103,7 @@ def _alone(job: Callable[[], Any]) -> Any:
 
 
 def classify_on_cluster(
-    address: str, classifier: PageClassifier, pages: Sequence[bytes]
+    address: str, classifier: PageClassifier, pages: Sequence[Page]
 ) -> Generator[ClassifiedPage, None, None]:
     """A task for each page. Dask runs a dead worker's tasks again, and each page is taken once, in order."""
     with connect(address) as client:
@@ -109,8 +114,8 @@ def classify_on_cluster(
         def threads(second: int) -> int:
             return max(1, sum(client.nthreads().values()))
 
-        def submit(page: bytes) -> Any:
-            return client.submit(_classify, models.name, page, pure=False)
+        def submit(page: Page) -> Any:
+            return client.submit(_classify, models.name, page.packed, pure=False)
 
         try:
             answers = in_order(submit, pages, ahead=lambda: PAGES_AHEAD * threads(int(time.monotonic())))
@@ -122,15 +127,11 @@ def classify_on_cluster(
                 client.unregister_worker_plugin(models.name)
 
 
-def _check_skipped(page: bytes, classified: ClassifiedPage) -> None:
-    for record in unpack(page) if classified.skipped else ():
-        if record.id in classified.skipped:
-            try:
-                record.read()
-            except UnreadableImage:
-                continue
+def _check_skipped(page: Page, classified: ClassifiedPage) -> None:
+    for id_, reason in reasons_unreadable(page, classified.decisions).items():
+        if reason is None:
             raise UserError(
-                f"A worker cannot see {record.id}, which can be read here: {classified.skipped[record.id]}. "
+                f"A worker cannot see {id_}, which can be read here: {classified.skipped[id_]}. "
                 "Put the inputs on a file system that every worker has, under the same path."
             )
 
@@ -142,14 +143,14 @@ class _Models(distributed.WorkerPlugin):  # type: ignore[name-defined]
         ensemble = classifier.ensemble
         self.name = f"ndsb-{uuid.uuid4().hex}"
         self._parts = [(member.model, member.views, member.code) for member in ensemble.members]
-        self._backend, self._with_scores = ensemble.backend, classifier.score_columns > 0
+        self._backend = ensemble.backend
         self._classifier: PageClassifier | None = None
 
     def classifier(self) -> PageClassifier:
         with _kernel_turn:
             if self._classifier is None:
                 ensemble = Ensemble([_member(*part) for part in self._parts], self._backend)
-                self._classifier = PageClassifier(ensemble, self._with_scores)
+                self._classifier = PageClassifier(ensemble)
             return self._classifier
 
 
@@ -161,8 +162,8 @@ def _member(model: Model, views: int, code: bytes) -> Member:
         return Member(model, model.network(read_python(recipe)[0]), views, code)
 
 
-def _classify(name: str, page: bytes) -> ClassifiedPage:
+def _classify(name: str, packed: bytes) -> ClassifiedPage:
     classifier = distributed.get_worker().plugins[name].classifier()
     numba.set_num_threads(1)  # Dask gives each core a thread of its own.
     with nullcontext() if kernels_are_reentrant() else _kernel_turn:
-        return classifier(page)
+        return classifier(packed)

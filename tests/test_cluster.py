@@ -12,9 +12,8 @@ import pytest
 from tiny_run import assert_same, probabilities, tiny_run
 
 from ndsb import cluster, train
-from ndsb.datasets import listing
 from ndsb.predict import main
-from ndsb.prediction import saved_answers
+from ndsb.prediction import pages, saved_answers
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
@@ -53,8 +52,7 @@ def written_address(path):
 @pytest.fixture
 def predict(tmp_path_factory, tmp_path, monkeypatch):
     tiny = tiny_run(tmp_path_factory.getbasetemp())
-    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 2)
-    monkeypatch.setattr(saved_answers, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(pages, "IMAGES_IN_A_PAGE", 2)
     images = shutil.copytree(tiny.data, tmp_path / "images")
     (images / "a,b/0001.png").write_bytes(b"")
     fixed = [str(images), f"--model={tiny.run}", "--format=kaggle"]
@@ -84,21 +82,21 @@ def test_members_trained_on_workers_equal_a_run_on_one_machine(dask, tmp_path_fa
 
 
 def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predict, tmp_path, monkeypatch, capsys):
-    assert predict("here.csv") == 1
+    assert predict("here/out.csv") == 1
     add = saved_answers.SavedAnswers.add
 
-    def add_with_mishaps(saved, classified):
-        add(saved, classified)
-        if saved.done == 6:
+    def add_with_mishaps(saved, page, classified):
+        add(saved, page, classified)
+        if page.rows[-1] == 5:
             raise KeyboardInterrupt
-        if saved.done == 10:
+        if page.rows[-1] == 9:
             dask.workers[0].kill()
 
     monkeypatch.setattr(saved_answers.SavedAnswers, "add", add_with_mishaps)
     assert predict("spread.csv", dask.option) == 130
     assert predict("spread.csv", dask.option) == 1
     assert "Resuming after 6 of 36" in capsys.readouterr().err and dask.workers[0].wait() < 0
-    assert (tmp_path / "spread.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+    assert (tmp_path / "spread.csv").read_bytes() == (tmp_path / "here/out.csv").read_bytes()
 
 
 @pytest.mark.parametrize("address", ["nonsense://127.0.0.1:1", "tcp://127.0.0.1:port"])

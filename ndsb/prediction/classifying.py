@@ -1,55 +1,61 @@
-"""From a page of records to the ensemble's answers, with the reading of one page hidden behind another's network."""
+"""From a page of images to the ensemble's answers, with the reading of one page hidden behind another's network."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from ndsb.datasets import Preprocessing, Record, UnreadableImage
+from ndsb.datasets import Picture, Preprocessing, UnreadableImage
 from ndsb.datasets.images.preprocessing import Prepared, stacked
-from ndsb.datasets.listing import unpack
 from ndsb.inference.ensemble import Ensemble
+from ndsb.prediction.pages import Page, unpack_page
 
 SKIPPED = -2  # a label, beside UNCLASSIFIED
 DECISION = np.dtype([("label", "<i4"), ("likeliest", "<i4"), ("probability", "<f4"), ("novelty", "<f4")])
 # Fewer do not repay compiling the networks a second time.
-FEWEST_PAGES_FOR_TWO_THREADS = 16
+FEWEST_IMAGES_FOR_TWO_THREADS = 8192
 
 # Reading and compiling hold the GIL and change the warning filters, so threads take turns at them.
 _turn = threading.Lock()
 
 
 class ClassifiedPage(NamedTuple):
-    """A row for each record of a page."""
+    """A row for each image of a page."""
 
     decisions: np.ndarray  # of DECISION
-    scores: np.ndarray  # float32: each class's probability, or no columns if they are not wanted
+    scores: np.ndarray  # float32: each class's probability
     skipped: dict[str, str]  # the reason for each id
 
 
 class PageClassifier:
     """Any thread may call it. Each compiles the networks for itself, as a compiled function cannot be shared."""
 
-    def __init__(self, ensemble: Ensemble, with_scores: bool) -> None:
+    def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble, self.stopped = ensemble, False
-        self.score_columns = len(ensemble.classes) if with_scores else 0
         self._own = threading.local()
 
-    def __call__(self, page: bytes) -> ClassifiedPage:
-        records, ensemble = unpack(page), self._own_ensemble()
-        decisions, scores = np.zeros(len(records), DECISION), np.zeros((len(records), self.score_columns), np.float32)
+    def __call__(self, packed: bytes) -> ClassifiedPage:
+        images, ensemble = unpack_page(packed), self._own_ensemble()
+        decisions, scores = np.zeros(len(images), DECISION), np.zeros((len(images), len(ensemble.classes)), np.float32)
         decisions["label"] = SKIPPED
         skipped: dict[str, str] = {}
         # Batches depend on the page alone, so a resumed or spread job rounds as an unbroken one does.
-        for batch in np.array_split(np.arange(len(records)), -(-len(records) // ensemble.batch_size)):
+        for batch in np.array_split(np.arange(len(images)), -(-len(images) // ensemble.batch_size)):
             if self.stopped:
                 raise CancelledError
+            ready = {}
             with _turn:
-                ready = {row: images for row in batch.tolist() if (images := self._prepare(records[row], skipped))}
+                for row in batch.tolist():
+                    id_, read, _ = images[row]
+                    try:
+                        ready[row] = self._prepare(read)
+                    except UnreadableImage as error:
+                        skipped[id_] = str(error)
             if rows := list(ready):
                 answers = ensemble.answer(
                     {way: stacked([ready[row][way] for row in rows]) for way in ensemble.preprocessings}
@@ -57,7 +63,7 @@ class PageClassifier:
                 probabilities = answers.probabilities
                 columns = ensemble.labels(answers), probabilities.argmax(1), probabilities.max(1), answers.novelty
                 decisions[rows] = np.rec.fromarrays(columns, DECISION)
-                scores[rows] = probabilities[:, : self.score_columns]
+                scores[rows] = probabilities
         return ClassifiedPage(decisions, scores, skipped)
 
     def _own_ensemble(self) -> Ensemble:
@@ -68,15 +74,24 @@ class PageClassifier:
             self._own.ensemble = ensemble
         return self._own.ensemble
 
-    def _prepare(self, record: Record, skipped: dict[str, str]) -> dict[Preprocessing, Prepared]:
+    def _prepare(self, read: Callable[..., Picture]) -> dict[Preprocessing, Prepared]:
         """At once, since a batch of whole pictures could be any size."""
         ways = self.ensemble.preprocessings
-        try:
-            picture = record.read(colour=any(way.colour for way in ways))
-        except UnreadableImage as error:
-            skipped[record.id] = str(error)
-            return {}
+        picture = read(colour=any(way.colour for way in ways))
         return {way: way.apply(picture) for way in ways}
+
+
+def reasons_unreadable(page: Page, decisions: np.ndarray) -> dict[str, str | None]:
+    """For each image that was skipped: why it cannot be read here and now, or None if it can."""
+    reasons: dict[str, str | None] = {}
+    skipped = decisions["label"] == SKIPPED
+    for id_, read, _ in compress(unpack_page(page.packed), skipped) if skipped.any() else ():
+        try:
+            read()
+            reasons[id_] = None
+        except UnreadableImage as error:
+            reasons[id_] = str(error)
+    return reasons
 
 
 def kernels_are_reentrant() -> bool:
@@ -85,21 +100,21 @@ def kernels_are_reentrant() -> bool:
     return numba.threading_layer() != "workqueue"
 
 
-def classify_here(classifier: PageClassifier, pages: Sequence[bytes]) -> Generator[ClassifiedPage, None, None]:
+def classify_here(classifier: PageClassifier, pages: Sequence[Page]) -> Generator[ClassifiedPage, None, None]:
     """On two threads with half the cores each, if that pays. The kernels release the GIL."""
-    cores = numba.get_num_threads()
-    if cores < 2 or len(pages) < FEWEST_PAGES_FOR_TWO_THREADS or not kernels_are_reentrant():
-        yield from map(classifier, pages)
+    cores, n_images = numba.get_num_threads(), sum(len(page.rows) for page in pages)
+    if cores < 2 or n_images < FEWEST_IMAGES_FOR_TWO_THREADS or not kernels_are_reentrant():
+        yield from (classifier(page.packed) for page in pages)
         return
     with ThreadPoolExecutor(2, initializer=numba.set_num_threads, initargs=(cores // 2,)) as pool:
         try:
-            yield from in_order(lambda page: pool.submit(classifier, page), pages, ahead=lambda: 4)
+            yield from in_order(lambda page: pool.submit(classifier, page.packed), pages, ahead=lambda: 4)
         finally:
             classifier.stopped = True
 
 
 def in_order(
-    submit: Callable[[bytes], Any], pages: Iterable[bytes], ahead: Callable[[], int]
+    submit: Callable[[Page], Any], pages: Iterable[Page], ahead: Callable[[], int]
 ) -> Generator[ClassifiedPage, None, None]:
     """`submit` returns a future. No more than `ahead()` of them wait, which bounds the memory."""
     waiting: deque[Any] = deque()

@@ -1,18 +1,15 @@
-"""The work of `predict`: list the images, collect their answers on disk, and write the results from there."""
+"""The work of `predict`: list the images, classify those that have no saved answer, and write the results."""
 
-import hashlib
-import json
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import compress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from ndsb import __version__
-from ndsb.datasets import Listing, Record, Sample, UnreadableImage, list_images, read_samples
+from ndsb.datasets import Listing, Sample, list_images, read_samples
 from ndsb.datasets.records import SUFFIXES
 from ndsb.datasets.sources.ifcb import BIN_SUFFIXES
 from ndsb.errors import UserError
@@ -20,22 +17,26 @@ from ndsb.inference.abundance import NOT_GIVEN
 from ndsb.inference.ensemble import Ensemble
 from ndsb.inference.suitability import suits_model
 from ndsb.model.calibration import UNCLASSIFIED
-from ndsb.prediction.classifying import SKIPPED, ClassifiedPage, PageClassifier, classify_here
+from ndsb.prediction.classifying import ClassifiedPage, PageClassifier, classify_here, reasons_unreadable
 from ndsb.prediction.counts.table import SampleAnswers, write_counts
 from ndsb.prediction.formats import FORMATS
 from ndsb.prediction.given_labels import given_labels
-from ndsb.prediction.results import Results
-from ndsb.prediction.saved_answers import SavedAnswers, saving_answers
+from ndsb.prediction.pages import Page, cut_pages
+from ndsb.prediction.results import Results, Writer
+from ndsb.prediction.saved_answers import SavedAnswers, StoredScores, saving_answers
+from ndsb.support.files import delete_partials, source_hash
 from ndsb.support.own_results import check_folder, check_replaceable, replacing_result
 from ndsb.support.progress import image_bar, say
 from ndsb.support.wording import name_some
 
-ClassifyPages = Callable[[PageClassifier, Sequence[bytes]], Generator[ClassifiedPage, None, None]]
+ClassifyPages = Callable[[PageClassifier, Sequence[Page]], Generator[ClassifiedPage, None, None]]
 
 
 COUNTS_KIND = "counts"
 # A table under such a name would be taken for data, a model or a recipe. An empty bin's files are empty, too.
 NOT_TABLES = (*SUFFIXES, *BIN_SUFFIXES, ".zip", ".h5", ".py", ".toml")
+# Any change to the package may change an answer, also between releases.
+_CODE_DIGEST = source_hash(Path(__file__).parents[1])
 
 
 class Job(NamedTuple):
@@ -69,18 +70,17 @@ def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
 
 
 def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:
-    listing, format_ = list_images(job.inputs, labelled=False, note=say), FORMATS[job.format]
+    listing = list_images(job.inputs, labelled=False, note=say)
     check_outputs(job, [Path(table) for table in listing.reading.tables if isinstance(table, str)])
     samples, given = _samples(job.samples, listing), given_labels(job.labels, listing, ensemble)
-    if format_.check:
-        format_.check(job.out, listing, given.classes)
-    classifier = PageClassifier(ensemble, with_scores=format_.needs_scores or job.counts is not None)
-    with saving_answers(job.out, _name(job, listing, classifier), classifier.score_columns) as saved:
-        _collect(listing, saved, classify(classifier, listing.pages_from(saved.done)))
+    write = FORMATS[job.format].prepare(job.out, listing, given.classes)
+    pages = cut_pages(listing, _CODE_DIGEST + ensemble.digest())
+    with saving_answers(job.out, pages, len(ensemble.classes)) as saved:
+        _classify_unsaved(saved, partial(classify, PageClassifier(ensemble)))
         results = Results(listing, ensemble, saved, given)
         summary = _summary(results)
         if has_results := bool(summary.classified or not summary.skipped):
-            _write(job, results, _SampleAnswers(results, samples, summary.unsuited))
+            _write(job, write, results, _SampleAnswers(results, samples, summary.unsuited))
     if not has_results:
         raise UserError(f"None of the {len(listing):,} files can be read, for the reasons above. Check the files.")
     return summary
@@ -111,33 +111,36 @@ def _samples(table: Path | None, listing: Listing) -> dict[str, Sample]:
     return samples
 
 
-def _name(job: Job, listing: Listing, classifier: PageClassifier) -> str:
-    """It changes with anything that could change a stored answer."""
-    places = [str(path.resolve()) for path in job.inputs]
-    facts = [__version__, job.format, classifier.score_columns, places, listing.digest, classifier.ensemble.digest()]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+def _classify_unsaved(
+    saved: SavedAnswers, classify: Callable[[Sequence[Page]], Generator[ClassifiedPage, None, None]]
+) -> None:
+    unsaved = [page for page in saved.pages if not _reuse(saved, page)]
+    total = len(saved.decisions)
+    if done := total - sum(len(page.rows) for page in unsaved):
+        say(f"{'Resuming after' if saved.is_resumed else 'Using the saved answers for'} {done:,} of {total:,} images.")
+    if not unsaved:
+        return
+    with image_bar(total, done) as bar, closing(classify(unsaved)) as classified_pages:
+        for page, classified in zip(unsaved, classified_pages, strict=True):
+            _name_skipped(classified.skipped)
+            saved.add(page, classified)
+            bar.update(len(page.rows))
 
 
-def _collect(listing: Listing, saved: SavedAnswers, pages: Generator[ClassifiedPage, None, None]) -> None:
-    if saved.done:
-        say(f"Resuming after {saved.done:,} of {len(listing):,} images.")
-        for record in compress(listing, saved.decisions()["label"] == SKIPPED):
-            say(f"Skipped {record.id}: {_reason(record)}")
-    with image_bar(len(listing), saved.done) as bar, closing(pages):
-        for classified in pages:
-            for image, reason in classified.skipped.items():
-                say(f"Skipped {image}: {reason}")
-            saved.add(classified)
-            bar.update(len(classified.decisions))
-    saved.save()
+def _reuse(saved: SavedAnswers, page: Page) -> bool:
+    """Not if an image that was unreadable has become readable, as when a network disk is back."""
+    if not saved.load(page):
+        return False
+    reasons = reasons_unreadable(page, saved.decisions[page.rows])
+    if None in reasons.values():
+        return False
+    _name_skipped(reasons)
+    return True
 
 
-def _reason(record: Record) -> str:
-    try:
-        record.read()
-    except UnreadableImage as error:
-        return str(error)
-    return "it could not be read before the job was stopped"
+def _name_skipped(reasons: Mapping[str, str | None]) -> None:
+    for id_, reason in reasons.items():
+        say(f"Skipped {id_}: {reason}")
 
 
 def _summary(results: Results) -> Summary:
@@ -153,15 +156,17 @@ def _summary(results: Results) -> Summary:
     return Summary(classified, unclassified, given, skipped, unsuited)
 
 
-def _write(job: Job, results: Results, samples: Iterable[SampleAnswers]) -> None:
+def _write(job: Job, write: Writer, results: Results, samples: Iterable[SampleAnswers]) -> None:
     """No table is replaced until all are whole."""
     ensemble = results.ensemble
+    tables = _tables(job).items()
+    for _, (path, _) in tables:
+        delete_partials(path.resolve())
     with ExitStack() as stack:
-        tables = _tables(job).items()
         new = {option: stack.enter_context(replacing_result(path, kind, option)) for option, (path, kind) in tables}
         if job.counts:
             write_counts(new["--counts"], samples, results.classes, ensemble.calibration, ensemble.thresholds)
-        FORMATS[job.format].write(new.get("--out", job.out), results)
+        write(new.get("--out", job.out), results)
         check_outputs(job)
 
 
@@ -180,7 +185,7 @@ class _SampleAnswers:
             rows, sample = listed[results.is_readable[listed]], self.samples[name]
             yield SampleAnswers(
                 name,
-                probabilities=cast(np.ndarray, results.saved.scores(rows)),
+                probabilities=cast(np.ndarray, StoredScores(results.saved, rows)),
                 labels=results.labels[rows],
                 novelty=results.decisions["novelty"][rows],
                 millilitres=sample.millilitres,

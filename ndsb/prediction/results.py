@@ -1,8 +1,9 @@
 """A finished job's answers, with a person's in place of the model's, in the orders that the formats need."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +42,9 @@ class Results:
     def classes(self) -> list[str]:
         return self.given.classes
 
-    @cached_property
+    @property
     def decisions(self) -> np.ndarray:
-        return self.saved.decisions()
+        return self.saved.decisions
 
     @cached_property
     def is_readable(self) -> np.ndarray:
@@ -60,7 +61,7 @@ class Results:
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """The probability of each of `classes`. The class that a person gave is certain."""
         scores, given = np.zeros((len(rows), len(self.classes)), np.float32), self.given.labels[rows]
-        scores[:, : len(self.ensemble.classes)] = self.saved.scores(rows)[:]
+        scores[:, : len(self.ensemble.classes)] = self.saved.scores(rows)
         certain = np.flatnonzero(given >= 0)
         scores[certain] = 0
         scores[certain, given[certain]] = 1
@@ -90,10 +91,15 @@ class Results:
 
     def rows_by_sample(self) -> dict[str, np.ndarray]:
         """In order of name, with the unreadable images. An empty bin has none."""
-        number_of: dict[str | None, int] = {name: n for n, name in enumerate(sorted(self.listing.samples))}
-        numbers = np.fromiter((number_of.get(record.sample, len(number_of)) for record in self.listing), int)
-        ends = np.bincount(numbers, minlength=len(number_of) + 1).cumsum()
-        return dict(zip(sorted(self.listing.samples), np.split(numbers.argsort(kind="stable"), ends), strict=False))
+        rows = {name: [np.zeros(0, np.uint32)] for name in sorted(self.listing.samples)}
+        for page in self.saved.pages:
+            if page.sample:
+                rows[page.sample].append(page.rows)
+        return {name: np.concatenate(parts) for name, parts in rows.items()}
+
+
+# Given a new file to fill or, in a format that is a folder, that folder.
+Writer = Callable[[Path, Results], None]
 
 
 def _reasons(decisions: np.ndarray) -> list[str]:

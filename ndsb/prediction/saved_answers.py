@@ -1,103 +1,143 @@
-"""A job's answers, which grow in a hidden folder beside its result, so that a stopped job can go on."""
+"""The model's answers, kept in a file for each page, so that no image goes through the network twice.
 
-import json
-import os
+All the results in one folder share them. Each result has a list of the pages that it needs, and the others are deleted.
+"""
+
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import pairwise
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
+from filelock import FileLock
 
 from ndsb.errors import UserError
 from ndsb.prediction.classifying import DECISION, ClassifiedPage
+from ndsb.prediction.pages import Page
 from ndsb.support.files import lock_or_refuse, write_bytes
+from ndsb.support.own_results import HIDDEN_FOLDER
 
-SECONDS_BETWEEN_SAVES = 1.0
-_DECISIONS, _SCORES, _PROGRESS, _LOCK = "decisions", "scores", "progress.json", "lock"
-
-
-class StoredScores:
-    """Some rows of the scores, indexed like an array. A memory map's pages would count as the job's memory."""
-
-    def __init__(self, file: BinaryIO, rows: np.ndarray, columns: int) -> None:
-        self._file, self._rows, self._columns = file, rows, columns
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        rows = self._rows[index]
-        scores = np.empty((len(rows), self._columns), np.float32)
-        breaks = np.flatnonzero(np.diff(rows, prepend=-2, append=-2) != 1).tolist()
-        for start, end in pairwise(breaks) if scores.size else ():
-            self._file.seek(int(rows[start]) * scores[0].nbytes)
-            self._file.readinto(scores[start:end].data)  # type: ignore[attr-defined]
-        return scores
+FOLDER = "answers"
+_PAGES, _UNFINISHED, _FINISHED = "pages", "unfinished", "finished"
+# A page's file holds a checksum, the decisions, and then the scores.
+_CHECKSUM_BYTES = 4
 
 
 class SavedAnswers:
-    """`done` counts the records that have their answers, the unreadable ones too."""
+    """`decisions` has a row for each record of the listing. The scores stay on disk."""
 
-    def __init__(self, folder: Path, job: str, columns: int, decisions: BinaryIO, scores: BinaryIO) -> None:
-        self.folder, self._job, self._columns, self._decisions, self._scores = folder, job, columns, decisions, scores
-        self._row_bytes = {decisions: DECISION.itemsize, scores: columns * np.float32().itemsize}
-        self.done = self._stored_count()
-        # Before any answer of ours, or a kill would leave it under another job's name.
-        self.save()
-        for file, size in self._row_bytes.items():
-            file.truncate(self.done * size)
+    def __init__(self, folder: Path, pages: Sequence[Page], n_classes: int, is_resumed: bool) -> None:
+        self.folder, self.pages, self.n_classes, self.is_resumed = folder, pages, n_classes, is_resumed
+        count = sum(len(page.rows) for page in pages)
+        self.decisions = np.zeros(count, DECISION)
+        self._page_numbers, self._places = np.zeros((2, count), np.int32)
+        for number, page in enumerate(pages):
+            self._page_numbers[page.rows], self._places[page.rows] = number, np.arange(len(page.rows))
 
-    def add(self, classified: ClassifiedPage) -> None:
-        self._decisions.write(classified.decisions.tobytes())
-        self._scores.write(classified.scores.tobytes())
-        self.done += len(classified.decisions)
-        if time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES:
-            self.save()
-
-    def save(self) -> None:
-        # The answers go first, so the record never promises more than the disk holds.
-        for file in self._row_bytes:
-            file.flush()
-            os.fsync(file.fileno())
-        write_bytes(self.folder / _PROGRESS, json.dumps({self._job: self.done}).encode())
-        self._saved: float = time.monotonic()
-
-    def decisions(self) -> np.ndarray:
-        """Those that have been saved."""
-        return np.fromfile(self.folder / _DECISIONS, DECISION, self.done)
-
-    def scores(self, rows: np.ndarray) -> StoredScores:
-        return StoredScores(self._scores, rows, self._columns)
-
-    def _stored_count(self) -> int:
+    def load(self, page: Page) -> bool:
+        """Whether its answers were saved, and are undamaged."""
         try:
-            done = int(json.loads((self.folder / _PROGRESS).read_bytes())[self._job])
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
-            return 0
-        is_whole = all(os.fstat(file.fileno()).st_size >= done * size for file, size in self._row_bytes.items())
-        return done if is_whole else 0
+            content = memoryview((self.folder / page.key).read_bytes())
+        except FileNotFoundError:
+            return False
+        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if is_whole := len(body) > 0 and checksum == _checksum(body):
+            self.decisions[page.rows] = np.frombuffer(body, DECISION, len(page.rows))
+        return is_whole
+
+    def add(self, page: Page, classified: ClassifiedPage) -> None:
+        body = classified.decisions.tobytes() + classified.scores.astype("<f4").tobytes()
+        write_bytes(self.folder / page.key, _checksum(body) + body)
+        self.decisions[page.rows] = classified.decisions
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        scores, row_bytes = np.empty((len(rows), self.n_classes), np.float32), 4 * self.n_classes
+        for page, wanted in self._by_page(rows):
+            places = self._places[rows[wanted]]
+            first, last = int(places.min()), int(places.max())
+            with (self.folder / page.key).open("rb") as file:
+                file.seek(_CHECKSUM_BYTES + len(page.rows) * DECISION.itemsize + first * row_bytes)
+                span = np.frombuffer(file.read((last + 1 - first) * row_bytes), "<f4")
+            scores[wanted] = span.reshape(-1, self.n_classes)[places - first]
+        return scores
+
+    def keys(self, rows: np.ndarray) -> list[str]:
+        """Of the pages that hold these rows."""
+        return [page.key for page, _ in self._by_page(rows)]
+
+    def _by_page(self, rows: np.ndarray) -> Iterator[tuple[Page, np.ndarray]]:
+        """Each page that holds some of `rows`, and their positions among `rows`."""
+        numbers = self._page_numbers[rows]
+        order = numbers.argsort(kind="stable")
+        for wanted in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(rows) else ():
+            yield self.pages[numbers[wanted[0]]], wanted
+
+
+@dataclass(frozen=True)
+class StoredScores:
+    """Some rows of the scores, indexed like an array. One sample's may be too many to hold."""
+
+    saved: SavedAnswers
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return self.saved.scores(self.rows[index])
 
 
 @contextmanager
-def saving_answers(result: Path, job: str, score_columns: int) -> Iterator[SavedAnswers]:
-    """Go on with what `job` began, or else begin. The folder is removed if the block succeeds."""
+def saving_answers(result: Path, pages: Sequence[Page], n_classes: int) -> Iterator[SavedAnswers]:
+    """Keep these pages' answers for `result`. If the block succeeds, those that no result needs are deleted."""
     target = result.resolve()
-    folder = target.with_name(f".{target.name}.unfinished")
-    folder.mkdir(parents=True, exist_ok=True)
-    with lock_or_refuse(folder / _LOCK, f"Another job is writing to {result}."):
+    folder = target.parent / HIDDEN_FOLDER / FOLDER
+    for name in (_PAGES, _UNFINISHED, _FINISHED):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    needed = folder / _UNFINISHED / target.name
+    # The second is held briefly, so that no job deletes a page just as another comes to need it.
+    own_lock, shared_lock = folder / f"{target.name}.lock", FileLock(folder / "lock")
+    with lock_or_refuse(own_lock, f"Another job is writing to {result}."):
+        saved = SavedAnswers(folder / _PAGES, pages, n_classes, is_resumed=needed.exists())
         try:
-            with (folder / _DECISIONS).open("a+b") as decisions, (folder / _SCORES).open("a+b") as scores:
-                yield SavedAnswers(folder, job, score_columns, decisions, scores)
+            with shared_lock:
+                write_bytes(needed, "\n".join(page.key for page in pages).encode())
+            yield saved
         except (KeyboardInterrupt, OSError, UserError) as stop:
-            if isinstance(stop, OSError):
-                stop.filename = stop.filename or str(result)
-            if (folder / _DECISIONS).is_file() and (folder / _DECISIONS).stat().st_size:
-                stop.add_note("To go on, run the same command again.")
+            if any((saved.folder / page.key).exists() for page in pages):
+                stop.add_note("The answers so far are saved. Run the command again to go on.")
             else:
-                shutil.rmtree(folder, ignore_errors=True)
+                with shared_lock:
+                    needed.unlink(missing_ok=True)
+                    _remove_if_unused(folder)
             raise
+        with shared_lock:
+            needed.replace(folder / _FINISHED / target.name)
+            _delete_unneeded(folder, results_folder=target.parent)
+
+
+def _delete_unneeded(folder: Path, results_folder: Path) -> None:
+    for listed in (folder / _FINISHED).iterdir():
+        if not (results_folder / listed.name).exists():
+            listed.unlink()
+    needed = {key for listed in _lists(folder) for key in listed.read_text("latin-1").split()}
+    for file in (folder / _PAGES).iterdir():
+        if needed.isdisjoint(file.name.split(".")):  # One that is still being written has a longer name.
+            file.unlink(missing_ok=True)
+
+
+def _remove_if_unused(folder: Path) -> None:
+    if not _lists(folder):
         shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):  # It may hold more.
+            folder.parent.rmdir()
+
+
+def _lists(folder: Path) -> list[Path]:
+    return [listed for name in (_UNFINISHED, _FINISHED) for listed in (folder / name).iterdir()]
+
+
+def _checksum(body: bytes | memoryview) -> bytes:
+    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES)

@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -29,6 +30,13 @@ def replacing(target: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def delete_partials(target: Path) -> None:
+    """What `replacing` left when its process was killed, also from a `replacing` inside it."""
+    for dots in ".", "..":
+        for partial in target.parent.glob(f"{dots}{glob.escape(target.name)}.[0-9]*.partial"):
+            partial.unlink(missing_ok=True)
 
 
 def _copy_permissions(old: Path, new: Path) -> None:

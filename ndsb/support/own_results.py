@@ -57,12 +57,13 @@ def is_own_result(path: Path, kind: str) -> bool:
     return receipt.kind == kind and path.is_file() and _checksum(path) in (receipt.checksum, receipt.checksum_before)
 
 
-def is_up_to_date(path: Path, made_from: str) -> bool:
-    """Whether `path` is still what `replacing_result` wrote with this `made_from`. It is seldom read to tell."""
+def made_from(path: Path) -> str:
+    """What `replacing_result` was told that `path` is made from, or "" if it has changed. It is seldom read to tell."""
     receipt = _receipt(path)
-    if receipt.made_from != made_from or not path.is_file():
-        return False
-    return _stamp(path) == receipt.stamp or _checksum(path) == receipt.checksum
+    is_unchanged = (
+        receipt.made_from and path.is_file() and (_stamp(path) == receipt.stamp or _checksum(path) == receipt.checksum)
+    )
+    return receipt.made_from if is_unchanged else ""
 
 
 @contextmanager

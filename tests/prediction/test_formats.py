@@ -16,7 +16,7 @@ from ndsb.datasets import listing
 from ndsb.inference.ensemble import Ensemble
 from ndsb.model.calibration import FeatureStatistics
 from ndsb.predict import main
-from ndsb.prediction import job
+from ndsb.prediction import job, pages
 
 EMPTY_BIN = "D20200102T000000_IFCB001"
 
@@ -30,6 +30,7 @@ def tiny(tmp_path_factory):
 def in_small_pages(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 5)
+    monkeypatch.setattr(pages, "IMAGES_IN_A_PAGE", 4)
 
 
 @pytest.fixture
@@ -107,6 +108,43 @@ def test_each_bin_gets_a_class_file_with_its_own_scores(tiny, bins, tmp_path):
             about = dict(file["metadata"].attrs)
             assert datetime.fromisoformat(about.pop("timestamp")).tzinfo
             assert about == {"bin_id": name, "version": "v3", "model_id": file["classifier_name"].asstr()[0]}
+
+
+def test_a_grown_folder_costs_only_its_new_images_and_gives_a_fresh_runs_tables(tiny, bins, tmp_path, monkeypatch):
+    seen, roi = [], tmp_path / "bins" / f"{OLD_BIN}.roi"
+
+    def answer(ensemble, batches, answer=Ensemble.answer):
+        seen.extend(next(iter(batches.values()))[0])
+        return answer(ensemble, batches)
+
+    def run(folder, name, *more, status=0):
+        seen.clear()
+        options = [f"--format={name}", f"--out={folder}/{name}", f"--counts={folder}/counts.csv", *more]
+        assert main([bins, f"--model={tiny.run}", *options]) == status
+        return len(seen)
+
+    def class_files():
+        return {path.name.removesuffix("_class.h5"): path.stat().st_ino for path in tmp_path.glob("nightly/ifcb/*.h5")}
+
+    def rewritten(before):
+        return {name for name, _ in class_files().items() - before.items()}
+
+    monkeypatch.setattr(Ensemble, "answer", answer)
+    pixels = roi.read_bytes()
+    roi.write_bytes(pixels[:9])
+    assert run("nightly", "ifcb", status=1) == 6
+    before, earlier = class_files(), "D20190101T000000_IFCB001"
+    roi.write_bytes(pixels)
+    write_bin(tmp_path / "bins", earlier, [(n, 0, 0, np.eye(9, dtype=np.uint8) * 99 * n) for n in (1, 2)])
+    assert run("nightly", "ifcb") == 3 and rewritten(before) == {OLD_BIN, earlier}
+    assert (run("nightly", "kaggle"), run("fresh", "kaggle")) == (0, 9)
+    for name in "kaggle", "counts.csv":
+        assert (tmp_path / "nightly" / name).read_bytes() == (tmp_path / "fresh" / name).read_bytes()
+
+    before = class_files()
+    (tmp_path / "mine.csv").write_text(f"image,label\n{NEW_BIN}_00002,unclassified")
+    (tmp_path / "samples.csv").write_text(f"sample,volume_ml\n{OLD_BIN},2")
+    assert run("nightly", "ifcb", "--labels=mine.csv", "--samples=samples.csv") == 0 and rewritten(before) == {NEW_BIN}
 
 
 def test_another_classifiers_file_is_refused_before_any_work(tiny, bins, tmp_path, monkeypatch, capsys):

@@ -1,4 +1,5 @@
 import itertools
+import re
 import shutil
 import signal
 import subprocess
@@ -11,14 +12,15 @@ from PIL import Image
 from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
 
 from ndsb import augment
-from ndsb.datasets import Preprocessing, listing
+from ndsb.datasets import Preprocessing
+from ndsb.datasets.files import locations
 from ndsb.inference import predictor
 from ndsb.inference.ensemble import Ensemble
 from ndsb.inference.predictor import Predictor, makes_quarter_turns
 from ndsb.inference.views import upright_view_transforms, view_transforms
 from ndsb.networks.building import Network
 from ndsb.predict import main
-from ndsb.prediction import classifying, formats, saved_answers
+from ndsb.prediction import classifying, formats, job, pages, saved_answers
 from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
 from ndsb.support.own_results import replacing_result
 
@@ -32,17 +34,16 @@ def build(rng, inputs, n_classes):
     return LogisticLayer(inputs.sizes, 2, n_classes, name="out").logits
 """
 KILLED_IN_THE_THIRD_PAGE = """
-import os, signal, sys
+import itertools, os, signal, sys
 from ndsb import predict
-from ndsb.datasets import listing
-from ndsb.prediction import saved_answers
+from ndsb.prediction import job, pages, saved_answers
 
-def save(saved, save=saved_answers.SavedAnswers.save):
-    if saved.done == 15:
+def add(*arguments, add=saved_answers.SavedAnswers.add, calls=itertools.count()):
+    if next(calls) == 2:
         os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
-    save(saved)
+    add(*arguments)
 
-listing.RECORDS_IN_A_PAGE, saved_answers.SECONDS_BETWEEN_SAVES, saved_answers.SavedAnswers.save = 5, 0, save
+pages.IMAGES_IN_A_PAGE, saved_answers.SavedAnswers.add, job._CODE_DIGEST = 5, add, ""
 predict.main(sys.argv[1:])
 """
 
@@ -88,8 +89,7 @@ def scores(predict, out):
 @pytest.fixture
 def interrupt(monkeypatch, predict):
     """Stop a job after two pages of five."""
-    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 5)
-    monkeypatch.setattr(saved_answers, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(pages, "IMAGES_IN_A_PAGE", 5)
 
     def interrupt(*more, **named):
         calls, answer = itertools.count(), Ensemble.answer
@@ -252,46 +252,73 @@ def test_with_no_readable_image_the_earlier_result_is_kept(predict, tmp_path, ou
 
 
 def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, predict, out, monkeypatch, capsys):
-    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 5)
+    monkeypatch.setattr(pages, "IMAGES_IN_A_PAGE", 5)
+    monkeypatch.setattr(job, "_CODE_DIGEST", "")
     (images / "=1+1" / "0001.png").write_bytes(b"")
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_THIRD_PAGE, *arguments(images)])
     assert (killed.returncode, out.exists()) == (-signal.SIGKILL, False)
     assert predict(images) == 1
-    assert "Resuming after 10 of 36 images.\nSkipped =1+1/0001.png" in capsys.readouterr().err
-    assert predict(images, out=out.with_name("clean.csv")) == 1
-    assert out.read_bytes() == out.with_name("clean.csv").read_bytes()
+    assert "Resuming after 10 of 36 images." in (said := capsys.readouterr().err) and "Skipped =1+1/0001.png" in said
+    assert predict(images, out=out.parent / "clean" / "out.csv") == 1
+    assert out.read_bytes() == (out.parent / "clean" / "out.csv").read_bytes()
 
 
-@pytest.mark.parametrize("change", ["nothing", "model", "image", "views", "format", "decisions", "progress"])
-def test_a_job_resumes_only_if_nothing_changed(tiny, images, interrupt, predict, tmp_path, out, capsys, change):
+@pytest.mark.parametrize(
+    ("change", "kept"), [("nothing", 10), ("format", 10), ("image", 5), ("answers", 5), ("model", 0), ("views", 0)]
+)
+def test_a_job_resumes_with_what_has_not_changed(tiny, images, interrupt, predict, tmp_path, out, capsys, change, kept):
     model = variant(tiny, tmp_path / "m.h5")
     interrupt(images, models=[model])
     if change == "model":
         variant(tiny, model, weights=tiny.model.weights | {"out_b": np.float32([1, 0, 0])})
     elif change == "image":
         shutil.copy(images / "a,b" / "0000.png", images / "=1+1" / "0000.png")
-    elif change in ("decisions", "progress"):
-        next(out.parent.glob(f".*/{change}*")).write_text("cut")
+    elif change == "answers":
+        page = next(out.parent.glob(".ndsb/answers/pages/*"))
+        page.write_bytes(page.read_bytes()[:-4] + b"lost")
     options = {"views": ["--views=2"], "format": ["--format=kaggle"]}.get(change, [])
     assert predict(images, *options, models=[model]) == 0
-    assert ("Resuming" in capsys.readouterr().err) == (change == "nothing")
+    assert re.findall(r"Resuming after (\d+)", capsys.readouterr().err) == ([str(kept)] if kept else [])
     assert predict(images, *options, models=[model], out=tmp_path / "clean.csv") == 0
     assert out.read_bytes() == (tmp_path / "clean.csv").read_bytes()
+
+
+def test_an_image_that_was_out_of_reach_is_tried_again(tiny, predict, out, monkeypatch):
+    def size_of(path, size_of=locations.size_of):
+        return size_of(path.replace("a,b/0003", "not mounted"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(locations, "size_of", size_of)
+        assert predict(tiny.data) == 1
+    assert predict(tiny.data) == 0 and len(read_table(out)[1]) == 36
+
+
+def test_only_the_answers_behind_results_that_are_still_there_are_kept(images, predict, out):
+    def pages_after(folder, name):
+        assert predict(images / folder, out=out.with_name(name)) == 0
+        return len(list(out.parent.glob(".ndsb/answers/pages/*")))
+
+    assert [pages_after("a,b", "one.csv"), pages_after("=1+1", "two.csv")] == [1, 2]
+    (images / "a,b" / "0000.png").unlink()
+    assert pages_after("a,b", "one.csv") == 2
+    out.with_name("two.csv").unlink()
+    assert pages_after("a,b", "one.csv") == 1
 
 
 def test_two_threads_give_the_bytes_of_one(tiny, predict, out, monkeypatch):
     if not classifying.kernels_are_reentrant():
         pytest.skip("needs Numba's OpenMP or TBB threads")
-    monkeypatch.setattr(listing, "RECORDS_IN_A_PAGE", 2)
+    monkeypatch.setattr(classifying, "FEWEST_IMAGES_FOR_TWO_THREADS", 1)
+    monkeypatch.setattr(pages, "IMAGES_IN_A_PAGE", 2)
     for cores in 1, 2:
         numba = SimpleNamespace(**vars(classifying.numba) | {"get_num_threads": lambda cores=cores: cores})
         monkeypatch.setattr(classifying, "numba", numba)
-        assert predict(tiny.data, "--format=kaggle", out=out.with_name(f"{cores}.csv")) == 0
-    assert out.with_name("1.csv").read_bytes() == out.with_name("2.csv").read_bytes()
+        assert predict(tiny.data, "--format=kaggle", out=out / f"{cores}/out.csv") == 0
+    assert (out / "1/out.csv").read_bytes() == (out / "2/out.csv").read_bytes()
 
 
 def test_a_second_job_cannot_write_to_the_same_place(tiny, predict, out, capsys):
-    with saved_answers.saving_answers(out, "another job", 0):
+    with saved_answers.saving_answers(out, [], 0):
         assert predict(tiny.data) == 2
     assert "Another job is writing" in capsys.readouterr().err
     assert not out.exists()
@@ -333,7 +360,7 @@ def test_results_that_a_person_edited_before_or_during_the_work_are_kept(tiny, p
         formats.write_labels(path, results)
         out.write_bytes(edited)
 
-    monkeypatch.setitem(formats.FORMATS, "labels", formats.Format(write_while_a_person_edits))
+    monkeypatch.setitem(formats.FORMATS, "labels", formats.Format(lambda *_: write_while_a_person_edits))
     for _ in "during", "before":
         assert predict(tiny.data, f"--counts={counts}") == 2
         assert "has been changed since" in capsys.readouterr().err

@@ -37,6 +37,16 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(target, failure):
     assert contents(target.parent) == {"model.h5": b"old"}
 
 
+def test_what_a_killed_writer_left_can_be_deleted(target):
+    target.with_name(".other.7.partial").touch()
+    with pytest.raises(FileNotFoundError), files.replacing(target) as outer, files.replacing(outer) as inner:
+        outer.touch()
+        inner.touch()
+        files.delete_partials(target)
+        left = set(contents(target.parent))
+    assert left == {"model.h5", ".other.7.partial"}
+
+
 def test_a_full_disk_is_reported_with_the_name_of_the_target(target):
     with pytest.raises(OSError) as caught, files.replacing(target):
         raise OSError(errno.ENOSPC, "No space left on device")

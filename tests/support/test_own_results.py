@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ndsb.errors import UserError
-from ndsb.support.own_results import check_replaceable, is_own_result, is_up_to_date, record_result, replacing_result
+from ndsb.support.own_results import check_replaceable, is_own_result, made_from, record_result, replacing_result
 
 
 def write(path, text="image,label\n1,krill\n", kind="labels", **named):
@@ -80,7 +80,7 @@ def test_a_crash_just_before_the_new_file_arrives_leaves_the_old_one_ours(result
     monkeypatch.setattr(Path, "replace", replace)
     with pytest.raises(KeyboardInterrupt):
         write(result, "longer and newer", made_from="b")
-    assert is_own_result(result, "labels") and not is_up_to_date(result, "b")
+    assert is_own_result(result, "labels") and not made_from(result)
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
@@ -91,12 +91,12 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(result, tmp_path, m
     assert (result.read_text(), result.stat().st_mode & 0o777, link.is_symlink()) == ("new", mode, True)
 
 
-def test_a_file_is_up_to_date_until_it_or_its_source_changes(result):
+def test_a_file_tells_what_it_was_made_from_until_it_changes(result):
     write(result, made_from="a")
     os.utime(result, (0, 0))
-    assert is_up_to_date(result, "a") and not is_up_to_date(result, "b")
+    assert made_from(result) == "a"
     result.write_text("edited")
-    assert not is_up_to_date(result, "a")
+    assert not made_from(result)
 
 
 def test_a_file_can_be_noted_as_it_is_and_a_damaged_note_only_protects_it(result):

@@ -7,18 +7,16 @@ from typing import NamedTuple
 from ndsb.datasets import Listing
 from ndsb.prediction.formats import ecotaxa, ifcb
 from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
-from ndsb.prediction.results import Results
+from ndsb.prediction.results import Results, Writer
 from ndsb.support.tables import writing_table
 
 LABELS_HEADER = ["image", "sample", "label", "probability", "model_label", "best_guess", "reason", "source"]
 
 
 class Format(NamedTuple):
-    write: Callable[[Path, Results], None]  # to a new file; or into a folder, whose files it replaces with due care
-    needs_scores: bool = False
+    # From --out, the images and the classes. It refuses, before any work, what the format cannot hold or replace.
+    prepare: Callable[[Path, Listing, list[str]], Writer]
     is_folder: bool = False
-    # From --out, the images and the classes: refuses, before any work, what the format cannot hold or replace.
-    check: Callable[[Path, Listing, list[str]], None] | None = None
 
 
 def write_labels(path: Path, results: Results) -> None:
@@ -41,8 +39,8 @@ def write_kaggle(path: Path, results: Results) -> None:
 
 
 FORMATS = {
-    "labels": Format(write_labels),
-    "kaggle": Format(write_kaggle, needs_scores=True),
-    "ifcb": Format(ifcb.write_class_files, needs_scores=True, is_folder=True, check=ifcb.check),
-    "ecotaxa": Format(ecotaxa.write_import_table, check=ecotaxa.check),
+    "labels": Format(lambda *_: write_labels),
+    "kaggle": Format(lambda *_: write_kaggle),
+    "ifcb": Format(ifcb.prepare, is_folder=True),
+    "ecotaxa": Format(ecotaxa.prepare),
 }

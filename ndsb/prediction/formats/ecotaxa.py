@@ -8,7 +8,7 @@ from ndsb.datasets import Listing, Record
 from ndsb.datasets.labels import MODEL, UNCLASSIFIED_NAME
 from ndsb.datasets.records import is_image
 from ndsb.errors import UserError
-from ndsb.prediction.results import Result, Results
+from ndsb.prediction.results import Result, Results, Writer
 from ndsb.support.progress import say
 from ndsb.support.tables import as_text
 
@@ -23,10 +23,11 @@ FILE_COLUMN, SCORE_COLUMN = "img_file_name", "object_ndsb_score"
 OPEN_STATUSES = ("", "predicted")
 
 
-def check(out: Path, listing: Listing, classes: list[str]) -> None:
+def prepare(out: Path, listing: Listing, classes: list[str]) -> Writer:
     for name in (name for names in (classes, listing.samples, (record.id for record in listing)) for name in names):
         if len(as_text(name)) > LONGEST_FIELD:
             raise UserError(f"EcoTaxa takes no name of over {LONGEST_FIELD} characters. Shorten {name}.")
+    return write_import_table
 
 
 def write_import_table(path: Path, results: Results) -> None:

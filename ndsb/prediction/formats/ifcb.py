@@ -1,6 +1,9 @@
 """`<bin>_class.h5`, as the IFCB dashboard, WHOI's tools and iRfcb read it."""
 
+import hashlib
 import io
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,44 +14,49 @@ import numpy as np
 from ndsb.datasets import Listing
 from ndsb.datasets.sources.ifcb import bin_and_number, is_bin_name
 from ndsb.errors import UserError
-from ndsb.prediction.results import Results
-from ndsb.support.own_results import check_replaceable, replacing_result
+from ndsb.prediction.results import Results, Writer
+from ndsb.support.own_results import check_replaceable, made_from, replacing_result
 
 KIND = "ifcb"
 LAYOUT_VERSION = "v3"
 
 
-def check(folder: Path, listing: Listing, classes: list[str]) -> None:
-    bins = set(filter(is_bin_name, listing.reading.samples))
-    for record in listing:
+def prepare(folder: Path, listing: Listing, classes: list[str]) -> Writer:
+    files = {folder / f"{name}_class.h5": (name, images) for name, images in _images_by_bin(listing).items()}
+    # Asked first because it seldom reads the file, and a season's are gigabytes.
+    sources = {path: made_from(path) for path in files}
+    for path in (path for path, source in sources.items() if not source):
+        check_replaceable(path, KIND)
+
+    def write_class_files(folder: Path, results: Results) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        classifier = f"ndsb {results.ensemble.digest()[:12]}"
+        for path, (name, images) in files.items():
+            readable = images[results.is_readable[images[:, 0]]]
+            # In order of number, and a file that lies in two folders only once.
+            rows, numbers = readable[np.unique(readable[:, 1], return_index=True)[1]].T
+            facts = repr([classifier, results.classes, results.saved.keys(rows)]).encode()
+            source = hashlib.sha256(facts + numbers.tobytes() + results.given.labels[rows].tobytes()).hexdigest()
+            if source != sources[path]:
+                with replacing_result(path, KIND, made_from=source) as partial:
+                    partial.write_bytes(_class_file(results, classifier, name, rows, numbers))
+
+    return write_class_files
+
+
+def _images_by_bin(listing: Listing) -> dict[str, np.ndarray]:
+    """Each image's row and number. By the ids, since a table may have put the images in other samples."""
+    bins: dict[str, array[int]] = defaultdict(lambda: array("i"))
+    bins.update({name: array("i") for name in filter(is_bin_name, listing.reading.samples)})
+    for row, record in enumerate(listing):
         if found := bin_and_number(record.id):
-            bins.add(found[0])
-        elif record.sample:
+            bins[found[0]].extend((row, found[1]))
+        elif record.sample and not is_bin_name(record.id.rpartition("/")[2]):  # That stands for a damaged bin.
             raise UserError(
                 f"--format ifcb is for IFCB bins, or files named <bin>_<number>.png, and {record.id} is neither. "
                 "Move it out of the input, or choose another format."
             )
-    for name in sorted(bins):
-        check_replaceable(folder / f"{name}_class.h5", KIND)
-
-
-def write_class_files(folder: Path, results: Results) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    classifier = f"ndsb {results.ensemble.digest()[:12]}"
-    # By the ids, since a table may have put the images in other samples.
-    bin_numbers = {name: n for n, name in enumerate(filter(is_bin_name, results.listing.reading.samples))}
-    places = np.full((len(results.decisions), 2), -1, np.int32)
-    for records, rows in results.pages():
-        found = filter(None, (bin_and_number(record.id) for record in records))
-        pairs = [(bin_numbers.setdefault(name, len(bin_numbers)), number) for name, number in found]
-        places[rows] = np.reshape(pairs, (-1, 2))
-    # In order of bin and number, and a file that lies in two folders only once.
-    places, rows = np.unique(places, axis=0, return_index=True)
-    starts = np.searchsorted(places[:, 0], range(len(bin_numbers) + 1))
-    for name, start, end in zip(bin_numbers, starts, starts[1:], strict=False):
-        content = _class_file(results, classifier, name, rows[start:end], places[start:end, 1])
-        with replacing_result(folder / f"{name}_class.h5", KIND) as partial:
-            partial.write_bytes(content)
+    return {name: np.reshape(np.asarray(pairs, np.int32), (-1, 2)) for name, pairs in bins.items()}
 
 
 def _class_file(results: Results, classifier: str, name: str, rows: np.ndarray, numbers: np.ndarray) -> bytes:
