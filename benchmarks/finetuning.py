@@ -18,11 +18,12 @@ from torch.nn import functional
 
 from ndsb.datasets import Dataset, Preprocessing, load_dataset
 from ndsb.datasets.colours import have_colour
+from ndsb.datasets.selection import select_images
 from ndsb.inference.predictor import in_batches, network_inputs
 from ndsb.inference.views import view_transforms
 from ndsb.metrics import log_loss
-from ndsb.recipes.resnet18 import ROLES
-from ndsb.training.folder import stored_recipe
+from ndsb.networks.resnet import ROLES
+from ndsb.recipes import make_recipe, read_settings
 from ndsb.training.schedules import learning_rate
 
 # The peer takes our images, augmentation and schedule, as they are in this recipe.
@@ -71,9 +72,11 @@ def probabilities(twin: Twin, dataset: Dataset, indices: np.ndarray) -> np.ndarr
 
 
 def row(run: Path) -> str:
-    ours, metrics = stored_recipe(run), json.loads((run / "metrics.json").read_text())
+    ours = make_recipe(**read_settings(str(run / "recipe.toml")))
+    metrics = json.loads((run / "metrics.json").read_text())
     paths, seconds = list(map(Path, ours.data)), 2 * metrics["train_seconds"]
-    dataset = load_dataset(paths, Preprocessing(RECIPE.side, RECIPE.fit, RECIPE.trim, have_colour(paths)))
+    images = select_images(paths)
+    dataset = load_dataset(images, Preprocessing(RECIPE.side, RECIPE.fit, RECIPE.trim, have_colour(images.records)))
     with (run / "validation.csv").open(newline="", encoding="utf-8") as file:
         scored = np.isin(dataset.ids, [line["image"] for line in csv.DictReader(file)])
     twin, labels = imagenet_twin(dataset.pixels([0]).shape[1], len(dataset.classes)), dataset.labels[scored]

@@ -9,7 +9,8 @@ from typing import Any
 from ndsb import cli
 from ndsb.errors import UserError
 
-DEMO_EPOCHS = 12
+# The options that are settings of the same names.
+SETTINGS = ("data", "classes", "epochs", "minutes", "seed", "validation", "validation_list", "backend", "init")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -70,126 +71,54 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     options = make_parser().parse_args(argv)
-    return cli.run(
-        lambda: _train(options) if options.seeds is None and not options.scheduler else _train_seeds(options)
-    )
+    return cli.run(lambda: _train(options))
 
 
 def _train(options: argparse.Namespace) -> int:
-    from ndsb.recipes import make_recipe
+    from ndsb.evaluation.summary import summary
+    from ndsb.recipes.reading import given, parse_assignments, read_source
+
+    if options.minutes is not None and options.minutes <= 0:
+        raise UserError(f"--minutes must be above 0, not {options.minutes:g}.")
+    named = {key: value for key in SETTINGS if (value := getattr(options, key)) not in (None, [])}
+    sources = [*map(read_source, options.recipe), given("the command", parse_assignments(options.set) | named)]
+    metrics, closing = (_one_run if options.seeds is None and not options.scheduler else _ensemble)(options, sources)
+    print(summary(metrics), *closing, sep="\n")
+    return 1 if metrics["skipped"] else 0
+
+
+def _one_run(options: argparse.Namespace, sources: list[Any]) -> tuple[dict[str, Any], list[str]]:
+    from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
+    from ndsb.recipes.lenet import POSTED_LOG_LOSS
+    from ndsb.support.run_files import REPORT
     from ndsb.training import train
-    from ndsb.training.folder import find_run
+    from ndsb.training.folder import newest_run, stored_settings
 
-    settings, (build, defaults) = _asked_for(options), _python_recipe(options.recipe)
-    out, stored = find_run(options.out, settings) if options.resume else (options.out, None)
-    if stored:
-        same_network = settings.get("network", stored.network) == stored.network
-        defaults = stored.model_dump() if same_network else {}
-    elif not (defaults | settings).get("data"):
-        if options.resume:
-            raise UserError(
-                f"There is no run to resume in {out or 'runs/'}. Check --out, or leave out --resume. "
-                "An ensemble resumes by its whole command, with DATA and --seeds."
-            )
-        defaults = {"epochs": DEMO_EPOCHS} | defaults
-    recipe = make_recipe(**defaults | settings)
-    result = train(recipe, out, build=build, resume=options.resume)
-    print(_summary(result.metrics, result.folder, recipe.network))
-    return 1 if result.metrics["skipped"] else 0
+    out = options.out or (newest_run(sources) if options.resume else None)
+    if options.resume and not (out and stored_settings(out)) and not any(s.settings.get("data") for s in sources):
+        raise UserError(
+            f"There is no run to resume in {out or 'runs/'}. Check --out, or leave out --resume. "
+            "An ensemble resumes by its whole command, with DATA and --seeds."
+        )
+    run = train(sources, out, resume=options.resume)
+    closing = [f"The model and its scores are in {run.folder}. Open {run.folder / REPORT} to see them."]
+    if run.model.training["network"] == "lenet" and set(run.model.classes) == set(KAGGLE_CLASSES):
+        closing.insert(0, f"The first post scored {POSTED_LOG_LOSS} on these classes.")
+    return run.metrics, closing
 
 
-def _train_seeds(options: argparse.Namespace) -> int:
-    from ndsb.recipes import make_recipe
+def _ensemble(options: argparse.Namespace, sources: list[Any]) -> tuple[dict[str, Any], list[str]]:
     from ndsb.training.seeds import train_seeds
 
     if options.seeds is None or options.seeds < 1:
         raise UserError("Say how many runs to train with --seeds N, where N is 1 or more.")
-    recipe = make_recipe(**_python_recipe(options.recipe)[1] | _asked_for(options))
-    code = _python_file(options.recipe)
     run_all = None
     if options.scheduler:
         from ndsb.cluster import train_on_cluster
 
         run_all = partial(train_on_cluster, options.scheduler)
-    folder, metrics = train_seeds(recipe, options.seeds, options.out, code, options.resume, run_all)
-    print(
-        f"The ensemble has log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} "
-        f"on {metrics['n_validation']:,} validation images. Use it with --model {folder}."
-    )
-    return 1 if metrics["skipped"] else 0
-
-
-def _python_file(sources: list[str]) -> Path | None:
-    return next((Path(source).resolve() for source in reversed(sources) if source.lower().endswith(".py")), None)
-
-
-def _python_recipe(sources: list[str]) -> tuple[Any, dict[str, Any]]:
-    """The network and default settings of the last Python file among the recipes."""
-    from ndsb.networks.building import read_python
-
-    return read_python(file) if (file := _python_file(sources)) else (None, {})
-
-
-def _asked_for(options: argparse.Namespace) -> dict[str, Any]:
-    """The settings that the command line names."""
-    from ndsb.recipes.reading import parse_assignments, read_settings
-
-    settings: dict[str, Any] = {}
-    for source in options.recipe:
-        settings |= {"network": "python"} if source.lower().endswith(".py") else read_settings(source)
-    settings |= parse_assignments(options.set)
-    if options.minutes is not None and options.minutes <= 0:
-        raise UserError(f"--minutes must be above 0, not {options.minutes:g}.")
-    # A length on the command line replaces whatever length the recipe has.
-    if options.epochs is not None:
-        settings |= {"minutes": 0.0, "steps": 0}
-    elif options.minutes not in (None, settings.get("minutes")):
-        settings.pop("steps", None)
-    for key in ("epochs", "minutes", "seed", "validation", "validation_list", "backend"):
-        if (value := getattr(options, key)) is not None:
-            settings[key] = value
-    if options.validation is not None:
-        settings["validation_list"] = ""
-    # Whole paths, so that the run resumes and repeats from any folder.
-    if options.validation_list not in (None, "winners"):
-        settings["validation_list"] = str(Path(options.validation_list).resolve())
-    if options.classes:
-        settings["classes"] = str(Path(options.classes).resolve())
-    if options.init:
-        settings["init"] = _whole_path(options.init)
-    for key in ("teachers", "unlabelled"):
-        if isinstance(places := settings.get(key), str | list):
-            settings[key] = [_whole_path(place) for place in ([places] if isinstance(places, str) else places)]
-    if options.data:
-        settings["data"] = [str(Path(path).resolve()) for path in options.data]
-    return settings
-
-
-def _whole_path(name: Any) -> Any:
-    return str(Path(name).resolve()) if isinstance(name, str) and name != "pretrained" else name
-
-
-def _summary(metrics: dict[str, Any], folder: Path, network: str) -> str:
-    from ndsb.recipes.lenet import POSTED_LOG_LOSS
-    from ndsb.support.run_files import REPORT
-
-    images = f"{metrics['n_validation']:,} {'generated ' * metrics['generated_images']}validation images"
-    lines = [f"Log loss {metrics['log_loss']:.3f} and accuracy {metrics['accuracy']:.1%} on {images}."]
-    if round(metrics["mean_view_loss"], 3) != round(metrics["log_loss"], 3):
-        lines.append(
-            "That averages several turned views of each image. "
-            f"The mean of the views' own losses is {metrics['mean_view_loss']:.3f}."
-        )
-    if metrics["epoch_chosen_on_validation"]:
-        lines.append(f"The same images chose the epoch ({metrics['epoch']}), which flatters the score a little.")
-    if network == "lenet":
-        classes = metrics["n_classes"]
-        lines.append(
-            f"The first post scored {POSTED_LOG_LOSS} on Kaggle's 121 classes. This run has {classes} classes."
-        )
-    if metrics["skipped"]:
-        lines.append(f"Unreadable files skipped: {metrics['skipped']:,}. They are named in metrics.json.")
-    return "\n".join([*lines, f"The model and its scores are in {folder}. Open {folder / REPORT} to see them."])
+    folder, metrics = train_seeds(sources, options.seeds, options.out, options.resume, run_all)
+    return metrics, [f"That is the ensemble's score. Use it with --model {folder}."]
 
 
 if __name__ == "__main__":

@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from ndsb.datasets.images.preprocessing import stacked
 from ndsb.errors import UserError
-from ndsb.estimator.fitting import fit_model, read_recipe, recipe_for
+from ndsb.estimator.fitting import fit_model, sources_for
 from ndsb.estimator.inputs import as_classes, as_images, read_picture
 from ndsb.inference.predictor import Predictor, in_batches
 from ndsb.model import Model, load_model
 from ndsb.networks.building import Builder
 from ndsb.recipes import make_recipe
+from ndsb.recipes.reading import read_source
 
 # The kernels use all cores themselves, and neither they nor PyTensor may be entered by two threads.
 _ONE_AT_A_TIME = threading.RLock()
@@ -78,11 +79,10 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         images = as_images(X)
         classes, labels = as_classes(y, len(images))
         with _ONE_AT_A_TIME:
-            build, stated = read_recipe(self.recipe)
-            recipe = recipe_for(len(images), stated, self._changes())
-            model, result = fit_model(recipe, build, images, list(map(str, classes)), labels, quiet=not self.verbose)
+            sources = sources_for(len(images), read_source(self.recipe), self._changes())
+            result = fit_model(sources, images, list(map(str, classes)), labels, quiet=not self.verbose)
         self.history_, self.metrics_ = result.history, result.metrics
-        return self._adopt(model, classes)
+        return self._adopt(result.model, classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(images, classes), in the order of `classes_`: the mean over the views."""
@@ -136,7 +136,7 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         backend = self.backend or (self.settings or {}).get("backend", "auto")
         if (views, backend) not in self._compiled:
             make_recipe(views=views)  # Checks its range.
-            network = model.network(None if model.layers else read_recipe(self.recipe)[0])
+            network = model.network(None if model.layers else read_source(self.recipe).functions.get("build"))
             self._compiled[views, backend] = Predictor.of(model, network, backend, views)
         return self._compiled[views, backend]
 
@@ -162,6 +162,6 @@ def load(model: str | os.PathLike = "pretrained", **parameters: Any) -> Plankton
     `parameters` are the classifier's. A network that was built in Python needs its `recipe` again.
     """
     stored, classifier = load_model(os.fspath(model)), PlanktonClassifier(init=model).set_params(**parameters)
-    if not stored.layers and read_recipe(classifier.recipe)[0] is None:
+    if not stored.layers and "build" not in read_source(classifier.recipe).functions:
         raise UserError(f'The network of {model} was built in Python. Name its code again with recipe="FILE.py".')
     return classifier._adopt(stored, np.array(sorted(stored.classes)))

@@ -1,73 +1,82 @@
-"""From names, TOML files and `KEY=VALUE` text to a checked recipe, and back to TOML."""
+"""Where settings come from: a recipe's name, a TOML or Python file, or `KEY=VALUE` text. And a run's own TOML."""
 
+import hashlib
+import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli_w
-from pydantic import ValidationError
 
 from ndsb.errors import UserError
-from ndsb.networks.options import explain
-from ndsb.recipes.cyclic import Cyclic
-from ndsb.recipes.fast import Fast
 from ndsb.recipes.lenet import LeNet
-from ndsb.recipes.resnet18 import ResNet18
-from ndsb.recipes.settings import Coded, Listed, Recipe
+from ndsb.recipes.modern import Cyclic, Fast, ResNet18
+from ndsb.recipes.settings import PLACES, Listed, Recipe
 from ndsb.recipes.vgg10 import Vgg10
 
-RECIPES: dict[str, type[Recipe]] = {
-    "lenet": LeNet,
-    "vgg10": Vgg10,
-    "fast": Fast,
-    "cyclic": Cyclic,
-    "resnet18": ResNet18,
-}
-PLACES = {"data", "classes", "validation_list", "init", "teachers", "unlabelled", "backend"}
-# What a run had if its recipe.toml is older than the setting.
-FORMER_DEFAULTS = {"reduced_precision": False, "teacher_temperature": 1.0}
-FORMER_RESNET18 = {"n_stages": 4, "hidden": 0}
-_KINDS: dict[str, type[Recipe]] = {**RECIPES, "layers": Listed, "python": Coded}
+RECIPES: dict[str, type[Recipe]] = dict(lenet=LeNet, vgg10=Vgg10, fast=Fast, cyclic=Cyclic, resnet18=ResNet18)
+KINDS = RECIPES | {"layers": Listed, "python": Recipe}
+HEADER = "# The settings of a run, as ndsb train wrote them. Checksum: "
+
+Rank = IntEnum("Rank", "DEFAULTS CODE RESUMED GIVEN")
 
 
-def make_recipe(network: str = "lenet", **settings: Any) -> Recipe:
-    """The defaults of a built-in recipe, or of "layers" or "python", with `settings` in their place."""
-    if not isinstance(network, str) or network not in _KINDS:
-        raise UserError(f"There is no network {network!r}. Choose {', '.join(_KINDS)}.")
+class Source(NamedTuple):
+    """A higher rank wins, and within a rank the later source."""
+
+    name: str
+    settings: dict[str, Any]
+    rank: Rank = Rank.GIVEN
+    chosen: bool = True  # by a person: not a default, nor what a run has recorded
+    functions: dict[str, Callable[..., Any]] = {}
+
+
+def given(name: str, settings: dict[str, Any], **more: Any) -> Source:
+    """With whole paths, so that the run resumes and repeats from any folder."""
+    whole = {key: _whole_path(settings[key]) for key in settings.keys() & PLACES - {"backend"}}
+    return Source(name, settings | whole, **more)
+
+
+def _whole_path(name: Any) -> Any:
+    if isinstance(name, list):
+        return list(map(_whole_path, name))
+    return str(Path(name).resolve()) if isinstance(name, str) and name not in ("", "pretrained", "winners") else name
+
+
+def read_source(source: str | os.PathLike | Callable[..., Any]) -> Source:
+    """Of a built-in recipe's name, a file, or a `build` function."""
+    if callable(source):
+        return Source("build", {"network": "python"}, functions={"build": source})
+    if (name := os.fspath(source)) in RECIPES:
+        return Source(name, {"network": name})
+    if name.lower().endswith(".py"):
+        from ndsb.networks.building import read_python
+
+        build, settings = read_python(Path(name))
+        return given(name, settings | {"network": "python"}, rank=Rank.CODE, functions={"build": build})
+    if not name.lower().endswith(".toml"):
+        raise UserError(f"There is no recipe {name!r}. Choose {', '.join(RECIPES)}, a .toml file or a .py file.")
     try:
-        recipe = _KINDS[network](network=network, **settings)
-        as_toml(recipe).encode()
-        return recipe
-    except UnicodeEncodeError:
-        raise UserError("A path or name is not valid Unicode, so recipe.toml cannot hold it. Rename it.") from None
-    except ValidationError as error:
-        raise UserError(f"Bad setting: {explain(error, _KINDS[network].model_fields)}") from None
+        settings = tomllib.loads(text := Path(name).read_text("utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{name} is not TOML in UTF-8: {error}.") from None
+    if lists_everything(settings):
+        # What the runs of release 0.1.0 had, before these were settings.
+        network = {"n_stages": 4, "hidden": 0} if settings["network"] == "resnet18" else {}
+        return given(name, {"reduced_precision": False, "teacher_temperature": 1.0} | network | settings, chosen=False)
+    network = {"network": "layers"} if "layers" in settings else {}
+    return given(name, network | settings, chosen=text != _signed(text.partition("\n")[2]))
 
 
 def read_settings(source: str) -> dict[str, Any]:
-    """The settings that a built-in recipe's name, or a TOML file, stands for."""
-    if source in RECIPES:
-        return {"network": source}
-    if not source.lower().endswith(".toml"):
-        raise UserError(f"There is no recipe {source!r}. Choose {', '.join(RECIPES)}, a .toml file or a .py file.")
-    try:
-        settings = tomllib.loads(Path(source).read_text("utf-8-sig"))
-    except ValueError as error:
-        raise UserError(f"{source} is not TOML in UTF-8: {error}.") from None
-    is_a_runs = Recipe.model_fields.keys() - FORMER_DEFAULTS.keys() - {"split_seed"} <= settings.keys()
-    settings = _former_defaults(settings["network"]) | settings if is_a_runs else settings
-    return {"network": "layers"} | settings if "layers" in settings else settings
+    return read_source(source).settings
 
 
-def as_new_as(stored: Recipe, recipe: Recipe) -> Recipe:
-    """`recipe`, without any default that came after the `stored` run began."""
-    newer = _former_defaults(recipe.network).keys() - recipe.model_fields_set
-    return recipe.model_copy(update=stored.model_dump(include=newer))
-
-
-def _former_defaults(network: str) -> dict[str, Any]:
-    return FORMER_DEFAULTS | (FORMER_RESNET18 if network == "resnet18" else {})
+def lists_everything(settings: dict[str, Any]) -> bool:
+    """As a run's recipe.toml did up to release 0.3.1. Nobody would write all these by hand."""
+    return settings.keys() >= {"network", "classes", "validation_list", "init", "unlabelled", "clip", "muon_rate"}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -85,14 +94,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def as_toml(recipe: Recipe) -> str:
-    return tomli_w.dumps(recipe.model_dump(exclude_none=True))
+    return _signed(tomli_w.dumps(recipe.in_effect()))
 
 
-def differences(recipe: Recipe, settings: Mapping[str, Any]) -> list[str]:
-    """What `recipe` has that `settings` would change. The data may move and the backend change."""
-    if settings.get("network", recipe.network) != recipe.network:
-        return [f"network = {recipe.network}"]
-    stored = recipe.model_dump()
-    changed = make_recipe(**stored | dict(settings)).model_dump()
-    free = PLACES | recipe.decided_by_init()
-    return [f"{key} = {value!r}" for key, value in stored.items() if changed[key] != value and key not in free]
+def _signed(text: str) -> str:
+    return f"{HEADER}{hashlib.sha256(text.encode()).hexdigest()[:12]}\n{text}"

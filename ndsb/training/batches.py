@@ -18,7 +18,7 @@ COPIES, UPRIGHT_COPIES, LARGEST_CLASSES = 8, 4, 4
 LABELLED_FOR_EACH_UNLABELLED = 2
 
 
-class Taught(NamedTuple):
+class SoftTargets(NamedTuple):
     """Images of a dataset, and the teachers' probabilities for each of them, `softened` by the recipe's temperature."""
 
     dataset: Dataset
@@ -26,13 +26,13 @@ class Taught(NamedTuple):
     probabilities: np.ndarray
 
 
-class Lesson(NamedTuple):
+class Batch(NamedTuple):
     images: Any  # as the network takes them, and on the backend's device
     sizes: np.ndarray
     targets: list[np.ndarray]  # each (images, classes): the labels, then any teachers' softened probabilities
 
 
-class Lessons:
+class Batches:
     """An example is a training image, or one of its copies: its position in `training` x COPIES + the copy."""
 
     def __init__(
@@ -40,29 +40,29 @@ class Lessons:
         recipe: Recipe,
         dataset: Dataset,
         training: np.ndarray,
-        taught: Taught | None = None,
-        unlabelled: Taught | None = None,
+        soft: SoftTargets | None = None,
+        unlabelled: SoftTargets | None = None,
     ) -> None:
         self.recipe, self.dataset, self.training = recipe, dataset, training
-        self.taught, self.unlabelled = taught, unlabelled
+        self.soft, self.unlabelled = soft, unlabelled
         keep, self._network_images = _image_handling(recipe.backend)
-        self._labelled_images = keep(dataset)
-        self._unlabelled_images: Any = keep(unlabelled.dataset) if unlabelled else None
+        self._labelled_images = keep(dataset, training)
+        self._unlabelled_images: Any = keep(unlabelled.dataset, unlabelled.indices) if unlabelled else None
         self.examples = _examples(dataset.labels[training], recipe.copies)
         self.steps_an_epoch = math.ceil(len(self.examples) / recipe.batch_size)
 
-    def batches(self, epoch: int) -> Sequence[np.ndarray]:
+    def of_epoch(self, epoch: int) -> Sequence[np.ndarray]:
         """They differ in size by one at most: a last batch of a few images would be a noisy step."""
         order = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.examples)
         return np.array_split(order, self.steps_an_epoch)
 
-    def lesson(self, examples: np.ndarray, rng: np.random.Generator) -> Lesson:
+    def load(self, examples: np.ndarray, rng: np.random.Generator) -> Batch:
         positions, copies = np.divmod(examples, COPIES)
         images = self.training[positions]
         pixels, sizes = self._labelled_images.batch(images)
         targets = [(self.dataset.labels[images, None] == np.arange(len(self.dataset.classes))).astype(np.float32)]
-        if self.taught:
-            targets.append(self.taught.probabilities[positions].astype(np.float32))
+        if self.soft:
+            targets.append(self.soft.probabilities[positions].astype(np.float32))
         if extra := self.unlabelled:
             drawn = rng.integers(len(extra.indices), size=math.ceil(len(images) / LABELLED_FOR_EACH_UNLABELLED))
             more_pixels, more_sizes = self._unlabelled_images.batch(extra.indices[drawn])
@@ -76,7 +76,7 @@ class Lessons:
         if (augmentation := self.recipe.augmentation) != Augmentation():
             changes.append(augmentation.draw(rng, len(pixels)))
         transforms = composed(changes) if changes else None
-        return Lesson(self._network_images(pixels, self.recipe.pixel_scale, transforms), network_sizes(sizes), targets)
+        return Batch(self._network_images(pixels, self.recipe.pixel_scale, transforms), network_sizes(sizes), targets)
 
 
 def softened(probabilities: np.ndarray, temperature: float) -> np.ndarray:
@@ -88,7 +88,7 @@ def softened(probabilities: np.ndarray, temperature: float) -> np.ndarray:
 def _image_handling(backend: str) -> tuple[Any, Any]:
     """How a dataset's pixels are kept, and how a batch of them becomes the network's input."""
     if backends.choose(backend) != "jax":
-        return (lambda dataset: dataset), network_images
+        return (lambda dataset, _: dataset), network_images
     from ndsb.training.device import DeviceImages, device_images
 
     return DeviceImages, device_images

@@ -17,16 +17,17 @@ IMAGES_IN_A_TRANSFER = 4096
 
 
 class DeviceImages:
-    """In the place of a dataset, for its `batch`."""
+    """In the place of a dataset, for the `batch` of those images that are `used`."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self._pixels = dataset, None
-        if len(dataset) * dataset.pixels([0]).size <= MOST_RESIDENT_BYTES:
-            parts = in_batches(np.arange(len(dataset)), IMAGES_IN_A_TRANSFER)
+    def __init__(self, dataset: Dataset, used: np.ndarray) -> None:
+        self._dataset, self._used, self._pixels = dataset, np.sort(used), None
+        if len(used) * dataset.pixels([0]).size <= MOST_RESIDENT_BYTES:
+            parts = in_batches(self._used, IMAGES_IN_A_TRANSFER)
             self._pixels = numpy.concatenate([jax.device_put(dataset.pixels(part)) for part in parts])
 
     def batch(self, indices: np.ndarray) -> tuple[Any, np.ndarray]:
-        pixels = jax.device_put(self._dataset.pixels(indices)) if self._pixels is None else self._pixels[indices]
+        rows = np.searchsorted(self._used, indices)
+        pixels = jax.device_put(self._dataset.pixels(indices)) if self._pixels is None else self._pixels[rows]
         return pixels, self._dataset.sizes[indices]
 
 

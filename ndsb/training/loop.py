@@ -1,7 +1,6 @@
 """The training loop. All its randomness comes from (seed, epoch, step), so a resumed run equals an unbroken one."""
 
 import dataclasses
-import hashlib
 import itertools
 import math
 import sys
@@ -16,15 +15,15 @@ from ndsb.errors import UserError
 from ndsb.evaluation.scoring import score
 from ndsb.inference.predictor import Predictor
 from ndsb.model import Model
-from ndsb.networks.building import Network, get_values, set_values
-from ndsb.recipes.reading import PLACES
+from ndsb.networks.building import get_values, set_values
+from ndsb.recipes.settings import PLACES
 from ndsb.support.run_files import HISTORY, MODEL
 from ndsb.support.tables import writing_table
 from ndsb.training import schedules
-from ndsb.training.batches import Lessons
-from ndsb.training.checkpoints import Progress, load_checkpoint, save_checkpoint
+from ndsb.training.checkpoints import Checkpoint, Progress
 from ndsb.training.folder import write_recipe
 from ndsb.training.interrupts import deferred_interrupt
+from ndsb.training.preparing import Job
 from ndsb.training.step import compile_train
 
 # A checkpoint follows each epoch, unless epochs are so short that saving would take a good part of the time.
@@ -47,13 +46,13 @@ class BrokenNetwork(UserError):
 
 
 class Loop:
-    """Compiles the network, and takes up from the folder's checkpoint if it has one."""
+    """Compiles the network, and takes up from the checkpoint if there is one."""
 
-    def __init__(self, lessons: Lessons, validation: np.ndarray, first: Model, network: Network, folder: Path) -> None:
-        self.lessons, self.validation, self.folder = lessons, validation, folder
-        self.first, self.network = first, network
-        self.recipe, self.dataset = recipe, dataset = lessons.recipe, lessons.dataset
-        self.steps_an_epoch = lessons.steps_an_epoch
+    def __init__(self, job: Job, checkpoint: Checkpoint | None, folder: Path) -> None:
+        self.batches, self.split, self.first, self.folder = job.batches, job.split, job.model, folder
+        self.recipe, self.network = recipe, network = job.batches.recipe, job.network
+        self.dataset = job.batches.dataset
+        self.validation, self.steps_an_epoch = job.split.validation, job.batches.steps_an_epoch
         self.train, self.state = compile_train(network, recipe)
         self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views, fit=recipe.fit)
 
@@ -62,16 +61,14 @@ class Loop:
         if recipe.minutes and not recipe.steps:
             self.recipe = recipe.model_copy(update={"steps": self._steps_within(60 * recipe.minutes)})
 
-        job = self.recipe.model_dump(exclude=PLACES) | {
-            "images": dataset.digest,
-            "validation images": hashlib.sha256(self.validation.tobytes()).hexdigest(),
-            "learnt images": hashlib.sha256(first.fingerprints.tobytes()).hexdigest(),
-        }
-        self.progress, state, self.kept = load_checkpoint(folder, job) or (Progress(job), state, {})
+        self.settings = {key: value for key, value in self.recipe.in_effect().items() if key not in PLACES}
+        checkpoint = checkpoint or Checkpoint(Progress(self.settings | job.digests), state, {}, None, None)
+        checkpoint.check_job(self.settings | job.digests)
+        self.progress, self.kept = checkpoint.progress, checkpoint.kept
         self.saved_at = time.perf_counter()
+        set_values(self.state, checkpoint.state)
         # Only now are the steps known, and data that has moved known to be the same.
         write_recipe(folder, self.recipe)
-        set_values(self.state, state)
         # A run that has ended keeps its calibrated model until the next one replaces it.
         self.written_epoch = self.progress.kept_epoch if len(self.progress.history) == self.epochs else 0
         self.writing_due = self.line_due = 0.0
@@ -80,7 +77,7 @@ class Loop:
     @property
     def model(self) -> Model:
         """With the kept weights. A model is passed on to others, so it holds no paths."""
-        training = self.recipe.model_dump(exclude=PLACES) | {"epoch": self.progress.kept_epoch}
+        training = self.settings | {"epoch": self.progress.kept_epoch}
         return dataclasses.replace(self.first, weights=self.kept, training=training)
 
     @property
@@ -101,7 +98,7 @@ class Loop:
             for epoch in range(len(progress.history), self.epochs):
                 bar.set_description(f"epoch {epoch + 1}/{self.epochs}", refresh=False)
                 clock, first = time.perf_counter(), epoch * self.steps_an_epoch
-                batches = self.lessons.batches(epoch)[: self.steps - first]
+                batches = self.batches.of_epoch(epoch)[: self.steps - first]
                 for batch in batches[progress.step - first :]:
                     loss = self._train_on(batch, epoch, progress.step)
                     self._check(loss, math.inf)
@@ -122,7 +119,7 @@ class Loop:
 
     def _train_on(self, batch: np.ndarray, epoch: int, step: int) -> float:
         recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, epoch, step + 1])
-        images, sizes, targets = self.lessons.lesson(batch, rng)
+        images, sizes, targets = self.batches.load(batch, rng)
         loss = self.train(
             images,
             sizes,
@@ -135,7 +132,7 @@ class Loop:
 
     def _warm_up(self) -> None:
         """The first call with each batch size compiles, which should count in no time. The state moves on."""
-        batches, size = self.lessons.batches(0), self.predictor.batch_size
+        batches, size = self.batches.of_epoch(0), self.predictor.batch_size
         try:
             for batch in {len(batch): batch for batch in (batches[0], batches[-1])}.values():
                 self._train_on(batch, epoch=0, step=0)
@@ -151,7 +148,7 @@ class Loop:
         score(self.dataset, self.predictor.plain().batches(self.dataset, sample))
         validation = (time.perf_counter() - start) * len(self.validation) / len(sample)
         times = [time.perf_counter()]
-        for batch in itertools.cycle(self.lessons.batches(0)):
+        for batch in itertools.cycle(self.batches.of_epoch(0)):
             self._train_on(batch, epoch=0, step=0)
             times.append(time.perf_counter())
             if times[-1] - times[0] > min(TIMED_FRACTION * seconds, MOST_TIMED_SECONDS):
@@ -161,7 +158,7 @@ class Loop:
     def _settle_statistics(self) -> None:
         """After only a few steps, batch norm's running statistics still remember their start."""
         params = {param.name: param for param in self.network.params}
-        values, batches = get_values(params), itertools.cycle(self.lessons.batches(self.epochs))
+        values, batches = get_values(params), itertools.cycle(self.batches.of_epoch(self.epochs))
         for step in range(SETTLING_STEPS):
             self._train_on(next(batches), self.epochs, step % self.steps)
             set_values(params, values)
@@ -213,7 +210,7 @@ class Loop:
 
     def _save(self, after_seconds: float) -> None:
         if time.perf_counter() - self.saved_at >= after_seconds:
-            save_checkpoint(self.folder, self.progress, get_values(self.state), self.kept)
+            Checkpoint(self.progress, get_values(self.state), self.kept, self.first, self.split).save(self.folder)
             self.saved_at = time.perf_counter()
 
     def _write_results(self) -> None:

@@ -1,77 +1,94 @@
 """From a recipe and its data to all that the loop needs."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndsb.datasets import Dataset, Preprocessing, list_images, load_dataset, matches, read_merges, split_note
+from ndsb.datasets import Dataset, Preprocessing, Record, load_dataset, matches, split_note
 from ndsb.datasets.colours import have_colour
+from ndsb.datasets.selection import select_images
 from ndsb.errors import UserError
 from ndsb.inference.ensemble import load_ensemble
-from ndsb.model import Model, learnt_by
-from ndsb.networks.building import Builder, Network
+from ndsb.model import Model, learnt_by, load_model
+from ndsb.networks.building import Network
 from ndsb.recipes import Recipe
-from ndsb.training.batches import Lessons
-from ndsb.training.distillation import ask_teachers
-from ndsb.training.split import Parts, divide
-from ndsb.training.transfer import first_model
+from ndsb.training.batches import Batches
+from ndsb.training.checkpoints import Checkpoint
+from ndsb.training.distillation import ask_teachers, digest_of
+from ndsb.training.split import Split, choose_split
+from ndsb.training.transfer import first_model, new_network
 
 Say = Callable[[str], None]
 
 
+class Job(NamedTuple):
+    batches: Batches
+    split: Split
+    model: Model  # before its first step
+    network: Network
+    digests: dict[str, str]  # of what must be the same when the run resumes
+
+
 def prepare(
-    recipe: Recipe, paths: list[Path], build: Builder | None, earlier: Model | None, say: Say, show: bool
-) -> tuple[Lessons, Parts, Model, Network]:
+    recipe: Recipe,
+    data: Sequence[Path] | Sequence[Record],
+    functions: dict[str, Any],
+    checkpoint: Checkpoint | None,
+    say: Say,
+    show: bool,
+) -> Job:
     if recipe.unlabelled and not recipe.teachers:
         raise UserError("Unlabelled images need a model to label them. Add --set teachers=MODEL.")
+    begun, build = checkpoint.model if checkpoint else None, functions.get("build")
+    earlier = begun or (load_model(recipe.init) if recipe.init else None)
     teachers = load_ensemble(list(map(Path, recipe.teachers)), backend=recipe.backend) if recipe.teachers else None
-    colour = have_colour(paths) if recipe.colour == "auto" else recipe.colour
-    way = Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
-    merges = _merges(recipe, paths)
-    dataset = _announced(load_dataset(paths, way, show, merges=merges), say)
+    models = [*([earlier] if earlier else []), *(member.model for member in (teachers.members if teachers else []))]
+
+    images = select_images(data, merges=Path(recipe.classes) if recipe.classes else None)
+    colour = have_colour(images.records) if recipe.colour == "auto" else recipe.colour
+    way = begun.preprocessing if begun else Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
+    dataset = _announced(load_dataset(images, way, show), say)
     if len(dataset.classes) < 2:
         raise UserError(
             f"There is only one class, {dataset.classes[0]}. Name a folder that holds two or more class folders."
         )
+    split = checkpoint.split_of(recipe, dataset) if checkpoint else choose_split(recipe, dataset, models)
+    _describe(recipe, dataset, split, bool(models), say)
+    if begun:  # The loop takes its weights from the checkpoint.
+        model, network = begun, new_network(begun.layers, build, way, dataset.classes, recipe.seed)
+    else:
+        model, network = first_model(recipe, way, dataset.classes, build, earlier)
+    learnt = [learnt_by(models), dataset.fingerprints[split.training]]
 
-    first, network = first_model(recipe, way, dataset.classes, build, earlier)
-    models = [*([earlier] if earlier else []), *(member.model for member in (teachers.members if teachers else []))]
-    parts = divide(recipe, dataset, models)
-    say(_division(recipe, dataset, parts))
-    if recipe.calibration and not len(parts.calibration):
-        cause = "An earlier model learnt the images to calibrate on" if models else "Too few images to calibrate on"
-        say(f"{cause}, so this model will have no thresholds and no corrected counts. Add new labelled images.")
-    if not recipe.validation_list and (note := split_note(dataset, parts.training, parts.validation)):
-        say(note)
-    learnt = [learnt_by(models), dataset.fingerprints[parts.training]]
-
-    soft = extra = None
+    soft = unlabelled = None
     if teachers:
         say("The teachers are labelling the images.")
         ask = partial(ask_teachers, teachers, dataset.classes, recipe.teacher_temperature, show)
-        soft = ask(paths, dataset, parts.training, merges)
-    if teachers and (places := list(map(Path, recipe.unlabelled))):
-        pool = _announced(load_dataset(places, way, show, labelled=False), say)
-        usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, parts.training, axis=0)))
+        soft = ask(images, dataset, split.training)
+    if places := list(map(Path, recipe.unlabelled)):
+        pool = _announced(load_dataset(others := select_images(places, labelled=False), way, show), say)
+        usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, split.training, axis=0)))
         if not len(usable):
             raise UserError("Every unlabelled image is a copy of a held-out one. Name other images.")
         say(f"Unlabelled images: {len(usable):,}, without {len(pool) - len(usable):,} copies of held-out ones.")
-        extra = ask(places, pool, usable)
+        unlabelled = ask(others, pool, usable)
         learnt.append(pool.fingerprints[usable])
 
-    fingerprints = np.unique(np.concatenate(learnt), axis=0)
-    first = dataclasses.replace(first, fingerprints=fingerprints, merges=merges, category_ids=dataset.category_ids)
-    return Lessons(recipe, dataset, parts.training, soft, extra), parts, first, network
-
-
-def _merges(recipe: Recipe, paths: list[Path]) -> dict[str, str]:
-    if not recipe.classes:
-        return {}
-    records = list_images(paths, labelled=True, note=lambda _: None)
-    return read_merges(Path(recipe.classes), {str(record.label) for record in records})
+    model = dataclasses.replace(
+        model,
+        fingerprints=np.unique(np.concatenate(learnt), axis=0),
+        validation_fingerprints=dataset.fingerprints[split.validation],
+        validation_fingerprints=dataset.fingerprints[split.validation],
+        merges=images.merges,
+        category_ids=dataset.category_ids,
+        class_sizes=np.bincount(dataset.labels[split.training], minlength=len(dataset.classes)).tolist(),
+    )
+    digests = {"images": dataset.digest, "teachers or unlabelled images": digest_of(teachers, unlabelled)}
+    return Job(Batches(recipe, dataset, split.training, soft, unlabelled), split, model, network, digests)
 
 
 def _announced(dataset: Dataset, say: Say) -> Dataset:
@@ -80,10 +97,15 @@ def _announced(dataset: Dataset, say: Say) -> Dataset:
     return dataset
 
 
-def _division(recipe: Recipe, dataset: Dataset, parts: Parts) -> str:
-    calibrating = f", {len(parts.calibration):,} to calibrate on" if recipe.calibration else ""
-    left_out = f" Left out of validation: {parts.n_learnt:,} that an earlier model learnt from." * (parts.n_learnt > 0)
-    return (
-        f"{len(dataset.classes)} classes: {len(parts.training):,} images to train on{calibrating} "
-        f"and {len(parts.validation):,} to validate on.{left_out}"
+def _describe(recipe: Recipe, dataset: Dataset, split: Split, after_models: bool, say: Say) -> None:
+    calibrating = f", {len(split.calibration):,} to calibrate on" if recipe.calibration else ""
+    left_out = f" Left out of validation: {split.n_learnt:,} that an earlier model learnt from." * (split.n_learnt > 0)
+    say(
+        f"{len(dataset.classes)} classes: {len(split.training):,} images to train on{calibrating} "
+        f"and {len(split.validation):,} to validate on.{left_out}"
     )
+    if recipe.calibration and not len(split.calibration):
+        why = "An earlier model learnt the images to calibrate on" if after_models else "Too few images to calibrate on"
+        say(f"{why}, so this model will have no thresholds and no corrected counts. Add new labelled images.")
+    if not recipe.validation_list and (note := split_note(dataset, split.training, split.validation)):
+        say(note)

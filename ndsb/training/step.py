@@ -24,7 +24,7 @@ def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]
     loss = NegativeLogLikelihood(soft=True)(logits, y)
     cost, targets = loss, [y]
     if recipe.teachers:
-        targets.append(pt.fmatrix("taught"))
+        targets.append(pt.fmatrix("soft"))
         cost = _distillation_cost(recipe, loss, logits, targets[1])
     if recipe.l2:
         l2_norm = sum(pt.sum(param**2) for param in params)
@@ -40,10 +40,10 @@ def compile_train(network: Network, recipe: Recipe) -> tuple[Any, dict[str, Any]
     return train, state
 
 
-def _distillation_cost(recipe: Recipe, loss: Any, logits: Any, taught: Any) -> Any:
+def _distillation_cost(recipe: Recipe, loss: Any, logits: Any, soft: Any) -> Any:
     """Hinton et al. (2015). The square keeps the size of the gradient the same at any temperature."""
     weight, temperature = recipe.teacher_weight, recipe.teacher_temperature
-    imitation = NegativeLogLikelihood(soft=True)(logits / np.float32(temperature), taught)
+    imitation = NegativeLogLikelihood(soft=True)(logits / np.float32(temperature), soft)
     return np.float32(1 - weight) * loss + np.float32(weight * temperature**2) * imitation
 
 

@@ -1,9 +1,7 @@
 """Where a run starts: the recipe's own network, or what `init` takes from a model."""
 
-import dataclasses
 import re
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from ndsb.datasets import Preprocessing
 from ndsb.errors import UserError
 from ndsb.model import Model, load_model
 from ndsb.networks.building import Builder, Network, get_values
+from ndsb.networks.wiring import Layers
 from ndsb.recipes import Recipe
 
 # Among this many, a new last layer finds useful ones from zero, and a random start would only add noise.
@@ -19,60 +18,31 @@ from ndsb.recipes import Recipe
 MANY_FEATURES = 128
 
 
-def earlier_model(recipe: Recipe, resumed: Path | None) -> Model | None:
-    """The model of `init`. A `resumed` run keeps the network that it took then: a release may replace `pretrained`."""
-    if not recipe.init:
-        return None
-    earlier = load_model(recipe.init)
-    if resumed:
-        with suppress(FileNotFoundError, UserError):
-            own = load_model(resumed)
-            way = dataclasses.replace(own.preprocessing, colour=earlier.preprocessing.colour)
-            training = own.training | {"calibration": earlier.training.get("calibration")}
-            return dataclasses.replace(
-                own,
-                preprocessing=way,
-                training=training,
-                fingerprints=earlier.fingerprints,
-                calibration=earlier.calibration,
-            )
-    return earlier
+def settings_of(init: str) -> dict[str, Any]:
+    model = load_model(init)
+    return model.training | vars(model.preprocessing) | {"pixel_scale": model.pixel_scale}
 
 
-def with_network_of(recipe: Recipe, earlier: Model | None) -> Recipe:
-    """A network that is taken whole brings its settings and its preprocessing, though it may gain colour."""
-    if earlier is None or recipe.init_layers == "conv":
-        return recipe
-    way, theirs = earlier.preprocessing, _settings_that_apply(recipe, earlier)
-    taken = {key: theirs[key] for key in recipe.decided_by_init() & theirs.keys()}
-    taken |= {"side": way.side, "fit": way.fit, "trim": way.trim, "pixel_scale": earlier.pixel_scale}
-    return recipe.model_copy(update=taken | {"colour": way.colour or recipe.colour})
-
-
-def overruled(asked: Recipe, recipe: Recipe, earlier: Model | None) -> list[str]:
-    """Those that the user named, and that the network of `init` makes void."""
-    used, fields = recipe.model_dump(), type(recipe).model_fields
-    if earlier and not _settings_that_apply(recipe, earlier):
-        used |= {key: fields[key].default for key in fields.keys() - Recipe.model_fields.keys()}
-    return sorted(key for key in recipe.decided_by_init() & asked.model_fields_set if getattr(asked, key) != used[key])
-
-
-def _settings_that_apply(recipe: Recipe, earlier: Model) -> dict[str, Any]:
-    """It has none if it is another kind of network than the recipe's own."""
-    return earlier.training if earlier.training.get("network") == recipe.network else {}
+def new_network(
+    layers: Layers,
+    build: Builder | None,
+    way: Preprocessing,
+    classes: list[str],
+    seed: int,
+    coming: Collection[str] = (),
+) -> Network:
+    if (source := layers or build) is None:
+        raise UserError("The recipe has no layers. List them, or name the file that builds them with --recipe FILE.py.")
+    return Network(source, way.side, len(classes), seed, channels=way.shape[0], coming=coming)
 
 
 def first_model(
     recipe: Recipe, way: Preprocessing, classes: list[str], build: Builder | None, earlier: Model | None
 ) -> tuple[Model, Network]:
     """The model before its first step, and its network."""
-    whole = earlier is not None and recipe.init_layers == "all"
-    layers = earlier.layers if earlier and whole else recipe.describe()
-    source = layers or build
-    if source is None:
-        raise UserError(f"The network of {recipe.init} was built in Python. Name it again with --recipe FILE.py.")
-    published = {} if whole else recipe.starting_weights()
-    network = Network(source, way.side, len(classes), recipe.seed, channels=way.shape[0], coming=published)
+    whole = recipe.takes_network
+    layers, published = (earlier.layers, {}) if earlier and whole else (recipe.describe(), recipe.starting_weights())
+    network = new_network(layers, build, way, classes, recipe.seed, published)
     _copy(_fitting(published, network), network)
     if earlier:
         _copy(_taken(earlier, network, whole, classes), network)

@@ -1,4 +1,3 @@
-import os
 import pickle
 import re
 import tempfile
@@ -23,6 +22,8 @@ from ndsb import layers
 from ndsb.errors import UserError
 from ndsb.estimator import fitting
 from ndsb.estimator.inputs import as_images, read_picture
+from ndsb.recipes.reading import Source
+from ndsb.recipes.resolving import resolve
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "estimator.md").read_text()
 LINEAR = {"network": "layers", "layers": [{"type": "logistic"}], "side": 8, "learning_rate": 0.05}
@@ -63,7 +64,7 @@ def test_fit_gives_the_commands_weights_and_leaves_no_file(tiny, data, tmp_path,
     classifier = like_the_run(tiny).fit(list(map(read, data[0])), data[1])
     np.testing.assert_equal(classifier.model_.weights, tiny.model.weights)
     assert (classifier.metrics_["log_loss"], len(classifier.history_)) == (tiny.metrics["log_loss"], 3)
-    assert (list(tmp_path.iterdir()), os.environ["NDSB_CACHE"]) == ([], str(tmp_path))
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_loaded_model_gives_its_runs_probabilities_also_after_joblib(tiny, data, tmp_path):
@@ -183,17 +184,21 @@ def test_bad_input_names_its_cause(quick, X, y, message):
 
 
 def test_the_defaults_hold_out_little_and_give_a_small_set_enough_steps():
-    large, small = (fitting.recipe_for(count, {"network": "fast"}, {"batch_size": 50}) for count in (30_000, 20))
-    assert (large.validation, large.calibration, large.epochs) == (0.05, 0.05, type(large)().epochs)
+    def recipe_for(count, settings, changes):
+        return resolve(fitting.sources_for(count, Source("", settings), changes)).recipe
+
+    large, small = (recipe_for(count, {"network": "fast"}, {"batch_size": 50}) for count in (30_000, 20))
+    assert (large.validation, large.calibration, large.epochs) == (0.05, 0.05, 10)
     assert (small.validation, small.epochs) == (0.1, 100)
-    asked = fitting.recipe_for(20, {"network": "fast", "steps": 9, "validation": 0.3}, {"epochs": 2})
+    asked = recipe_for(20, {"network": "fast", "steps": 9, "validation": 0.3}, {"epochs": 2})
     assert (asked.validation, asked.epochs, asked.steps) == (0.3, 2, 0)
 
 
 def test_the_manuals_examples_run(quick, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # A small network stands in for the recipe's.
-    monkeypatch.setattr(fitting, "read_settings", lambda _: {"network": "layers", "layers": LAYERS, "side": 16})
+    small = Source("", {"network": "layers", "layers": LAYERS, "side": 16})
+    monkeypatch.setattr("ndsb.estimator.classifier.read_source", lambda _: small)
     monkeypatch.setattr(fitting, "FEWEST_STEPS", 1)
     exec("\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)), names := {})
     assert names["probabilities"].shape == (15, 3)

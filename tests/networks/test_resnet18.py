@@ -3,11 +3,11 @@
 import numpy as np
 import pytensor
 import pytest
+import tomli_w
 
 from ndsb.datasets import Preprocessing
 from ndsb.errors import UserError
-from ndsb.recipes import as_toml, make_recipe
-from ndsb.training.folder import stored_recipe
+from ndsb.recipes import make_recipe, read_settings
 from ndsb.training.transfer import first_model
 
 hub = pytest.importorskip("huggingface_hub")
@@ -55,9 +55,10 @@ def test_it_can_stop_after_two_stages_and_gain_a_hidden_layer():
 
 
 def test_a_run_from_before_it_could_drop_stages_keeps_all_four(tmp_path):
-    lines = as_toml(make_recipe("resnet18")).splitlines()
-    (tmp_path / "recipe.toml").write_text("\n".join(x for x in lines if not x.startswith(("n_stages", "hidden"))))
-    assert stored_recipe(tmp_path).model_dump(include={"n_stages", "hidden"}) == {"n_stages": 4, "hidden": 0}
+    old = make_recipe("resnet18").model_dump(exclude={"n_stages", "hidden", "split_seed", "teacher_temperature"})
+    (tmp_path / "recipe.toml").write_text(tomli_w.dumps(old))
+    recipe = make_recipe(**read_settings(str(tmp_path / "recipe.toml")))
+    assert (recipe.n_stages, recipe.hidden, recipe.teacher_temperature) == (4, 0, 1)
 
 
 def test_a_hub_that_cannot_be_reached_is_named(monkeypatch):

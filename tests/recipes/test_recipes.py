@@ -12,7 +12,7 @@ from ndsb.errors import UserError
 from ndsb.networks.building import Network
 from ndsb.recipes import make_recipe
 from ndsb.training import schedules
-from ndsb.training.batches import Lessons
+from ndsb.training.batches import Batches
 from ndsb.training.step import compile_train
 
 
@@ -105,8 +105,8 @@ def test_vgg10_has_the_posts_depths_and_filters(depth, size):
 
 def test_an_epoch_holds_eight_copies_of_each_image_but_four_in_the_four_largest_classes():
     labels = np.repeat(np.arange(6), [3, 9, 8, 2, 7, 6])
-    lessons = Lessons(make_recipe("vgg10", batch_size=7), SimpleNamespace(labels=labels), np.arange(len(labels)))
-    examples = np.concatenate(lessons.batches(0))
+    batches = Batches(make_recipe("vgg10", batch_size=7), SimpleNamespace(labels=labels), np.arange(len(labels)))
+    examples = np.concatenate(batches.of_epoch(0))
     assert len(set(examples)) == len(examples)
     assert np.bincount(examples // 8).tolist() == np.where(np.isin(labels, [0, 3]), 8, 4).tolist()
 

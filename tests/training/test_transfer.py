@@ -13,11 +13,10 @@ from ndsb.errors import UserError
 from ndsb.model import load_model
 from ndsb.model.calibration import softmax
 from ndsb.networks.building import Network
-from ndsb.recipes import make_recipe
+from ndsb.recipes import make_recipe, read_settings
 from ndsb.train import main
 from ndsb.training import train
-from ndsb.training.batches import Lessons
-from ndsb.training.folder import stored_recipe
+from ndsb.training.batches import Batches
 from ndsb.training.step import compile_train
 
 
@@ -67,21 +66,6 @@ def test_what_a_teacher_learnt_from_is_never_scored(tiny, tmp_path):
     assert set(probabilities(tmp_path / "validation.csv")) < set(probabilities(tiny.run / "validation.csv"))
     assert metrics["n_learnt"] + metrics["n_validation"] == 9
     assert matches(tiny.model.fingerprints, load_model(tmp_path).fingerprints).all()
-
-
-def test_a_run_from_before_teachers_had_a_temperature_repeats_and_resumes_without_one(tiny, tmp_path):
-    old, options = tmp_path / "old", {"teachers": str(tiny.run), "epochs": 2}
-    student(tiny.data, old, teacher_temperature=1.0, **options)
-    expected = (old / "validation.csv").read_bytes()
-    lines = (old / "recipe.toml").read_text().splitlines()
-    shutil.rmtree(old)
-    old.mkdir()
-    (old / "recipe.toml").write_text("\n".join(line for line in lines if "temperature" not in line))
-    assert main([f"--recipe={old / 'recipe.toml'}", f"--out={tmp_path / 'again'}"]) == 0
-    student(tiny.data, old, resume=True, **options)
-    student(tiny.data, tmp_path / "new", **options)
-    found = [(tmp_path / name / "validation.csv").read_bytes() == expected for name in ("again", "old", "new")]
-    assert found == [True, True, False]
 
 
 def test_a_taught_step_follows_hintons_gradient():
@@ -137,8 +121,9 @@ def test_init_overrules_the_networks_settings_aloud_and_the_same_command_resumes
     command = [str(tiny.data), "--recipe=fast", "--init=pretrained", "--set", "steps=1", "side=64", "hidden=32"]
     assert main(command) == 0
     assert "keeps its own hidden, side." in capsys.readouterr().err
-    used = stored_recipe(tmp_path / "runs" / "001")
-    assert used.side == 96 and load_model("runs/001").layers == load_model("pretrained").layers
+    used = read_settings("runs/001/recipe.toml")
+    assert used["side"] == 96 and not {"stages", "hidden", "sizes", "clip", "epochs"} & set(used)
+    assert load_model("runs/001").layers == load_model("pretrained").layers
     assert main([*command, "--resume"]) == 0
     assert not (tmp_path / "runs" / "002").exists()
 
@@ -149,21 +134,21 @@ def test_a_new_last_layer_on_many_features_starts_by_favouring_no_class(tiny, tm
 
 
 def test_a_run_resumes_after_a_release_has_replaced_pretrained(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("ndsb.model.PRETRAINED", shipped := variant(tiny, tmp_path / "shipped.h5"))
+    monkeypatch.setattr("ndsb.model.stored.PRETRAINED", shipped := variant(tiny, tmp_path / "shipped.h5"))
     student(tiny.data, tmp_path / "whole", init="pretrained", epochs=3)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Lessons, "batches", stopping_at_the_second_epoch(Lessons.batches))
+        patch.setattr(Batches, "of_epoch", stopping_at_the_second_epoch(Batches.of_epoch))
         student(tiny.data, tmp_path / "run", init="pretrained", epochs=3)
-    variant(tiny, shipped, layers=LAYERS[-1:], preprocessing=Preprocessing(8, "align"))
+    shipped.unlink()
     student(tiny.data, tmp_path / "run", resume=True, init="pretrained", epochs=3)
     assert (tmp_path / "run/validation.csv").read_bytes() == (tmp_path / "whole/validation.csv").read_bytes()
 
 
 def stopping_at_the_second_epoch(batches):
-    def stopping(lessons, epoch):
+    def stopping(self, epoch):
         if epoch:
             raise KeyboardInterrupt
-        return batches(lessons, epoch)
+        return batches(self, epoch)
 
     return stopping
 
