@@ -82,7 +82,6 @@ def prepare(
         model,
         fingerprints=np.unique(np.concatenate(learnt), axis=0),
         validation_fingerprints=dataset.fingerprints[split.validation],
-        validation_fingerprints=dataset.fingerprints[split.validation],
         merges=images.merges,
         category_ids=dataset.category_ids,
         class_sizes=np.bincount(dataset.labels[split.training], minlength=len(dataset.classes)).tolist(),
