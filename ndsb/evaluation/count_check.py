@@ -8,7 +8,7 @@ import numpy as np
 
 from ndsb.datasets import Dataset
 from ndsb.datasets.labels import UNCLASSIFIED_NAME
-from ndsb.evaluation.scored import Scored
+from ndsb.evaluation.scored import Scored, on_disk
 from ndsb.inference.abundance import Estimate, SampleImages, estimate_counts
 from ndsb.model.calibration import Calibration
 from ndsb.support.tables import writing_table
@@ -30,6 +30,10 @@ class CountCheck(NamedTuple):
     def best(self) -> np.ndarray:
         return self.corrected.value if self.corrected else self.plain
 
+    def error(self, counts: np.ndarray) -> float:
+        """The sum of the absolute errors of `best` or `plain`, as a share of the images."""
+        return float(np.abs(counts - self.true).sum() / self.true.sum())
+
 
 def check_counts(answered: Scored, calibration: Calibration | None) -> CountCheck:
     dataset, width = answered.dataset, len(answered.dataset.classes) + 1
@@ -39,8 +43,10 @@ def check_counts(answered: Scored, calibration: Calibration | None) -> CountChec
         np.add.at(table, (numbers, classes.clip(-1)), 1)
     corrected = None
     if calibration:
-        by_sample = np.split(np.argsort(numbers, kind="stable"), true.sum(axis=1).cumsum()[:-1])
-        images = [SampleImages(answered.probabilities[rows], answered.novelty[rows]) for rows in by_sample]
+        order, ends = np.argsort(numbers, kind="stable"), true.sum(axis=1).cumsum()[:-1]
+        # In its default mode, `take` would first make a copy in memory.
+        probabilities = answered.probabilities.take(order, 0, on_disk(answered.probabilities.shape), mode="clip")
+        images = list(map(SampleImages, np.split(probabilities, ends), np.split(answered.novelty[order], ends)))
         corrected = Estimate(*map(np.array, zip(*estimate_counts(images, calibration), strict=True)))
     return CountCheck(samples.tolist(), [*dataset.classes, UNCLASSIFIED_NAME], true, count, corrected)
 
@@ -48,7 +54,7 @@ def check_counts(answered: Scored, calibration: Calibration | None) -> CountChec
 def write_count_check(path: Path, check: CountCheck) -> None:
     with writing_table(path, HEADER) as write_row:
         for place in np.ndindex(check.true.shape):
-            corrected = [f"{round(part[place], 1):.12g}" for part in check.corrected] if check.corrected else [""] * 3
+            corrected = [f"{part[place].round(1):.12g}" for part in check.corrected] if check.corrected else [""] * 3
             names = check.samples[place[0]], check.classes[place[1]]
             write_row([*names, check.true[place], check.plain[place], *corrected])
 

@@ -13,30 +13,42 @@ from ndsb.datasets.selection import select_images
 from ndsb.datasets.splits import occasions
 from ndsb.errors import UserError
 from ndsb.evaluation.scoring import Replace, write_scores
+from ndsb.evaluation.stored_runs import read_run
 from ndsb.inference.ensemble import Ensemble
+from ndsb.model import member_folders
 from ndsb.support.files import replacing
 from ndsb.support.progress import say
+from ndsb.support.tables import as_text, from_text
 from ndsb.support.wording import name_some
 
 UNKNOWN, DROPPED = -1, -2
 
 
+def score_seeds(folder: Path, data: Sequence[Path], ensemble: Ensemble, labels: Path | None) -> dict[str, Any]:
+    """On its members' own validation images, so that any which the input keeps for a test stay unseen."""
+    first = read_run(member_folders(folder)[0])
+    return write_evaluation(folder, data, {image for image, _ in first.rows}, ensemble, labels)
+
+
 def write_evaluation(
     folder: Path,
     data: Sequence[Path],
-    validation_list: str | None,
+    listed: str | set[str] | None,
     ensemble: Ensemble,
     labels: Path | None = None,
     facts: Mapping[str, Any] | None = None,
     replace: Replace = replacing,
 ) -> dict[str, Any]:
-    """Choose the images, and `write_scores`. `labels` is a person's table."""
+    """Choose the images, and `write_scores`. `listed` is a validation list or its ids, and `labels` a person's table."""
     selection = select_images(data, labels=labels)
     datasets = ensemble.load(lambda way: load_dataset(selection, way))
     dataset = datasets[ensemble.preprocessings[0]]
     for remark in dataset.remarks(for_training=False):
         say(remark)
-    asked = np.arange(len(dataset)) if validation_list is None else listed_images(dataset, validation_list)
+    if isinstance(listed, set):
+        asked = np.flatnonzero([from_text(as_text(image)) in listed for image in dataset.ids])
+    else:
+        asked = np.arange(len(dataset)) if listed is None else listed_images(dataset, listed)
     datasets[ensemble.preprocessings[0]] = relabelled = _relabelled(dataset, ensemble)
 
     by_person = asked[~np.array(dataset.model_labelled)[asked]]

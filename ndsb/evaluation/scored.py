@@ -50,13 +50,17 @@ class Scored:
         return Counter(sorted(zip(self.labels.tolist(), self.likeliest.tolist(), strict=True)))
 
 
+def on_disk(shape: tuple[int, ...]) -> np.ndarray:
+    """For probabilities, since images times classes can outgrow the memory."""
+    with TemporaryFile() as file:
+        return np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
+
+
 def answer_all(
     ensemble: Ensemble, datasets: Mapping[Preprocessing, Dataset], images: np.ndarray, show_bar: bool
 ) -> Scored:
     dataset, count, start = datasets[ensemble.preprocessings[0]], len(images), 0
-    # On disk, since images times classes can outgrow the memory.
-    with TemporaryFile() as file:
-        probabilities = np.asarray(np.memmap(file, np.float32, "w+", shape=(count, len(ensemble.classes))))
+    probabilities = on_disk((count, len(ensemble.classes)))
     decided, novelty, own_losses = np.empty(count, int), np.empty(count), np.empty((count, 2))
     for batch, answers in ensemble.batches(datasets, images, show_bar):
         rows, labels = slice(start, start := start + len(batch)), dataset.labels[batch]

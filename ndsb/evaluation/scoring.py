@@ -11,7 +11,7 @@ import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing
 from ndsb.evaluation.class_table import training_sizes, write_class_scores
-from ndsb.evaluation.count_check import check_counts, write_count_check
+from ndsb.evaluation.count_check import CountCheck, check_counts, write_count_check
 from ndsb.evaluation.report.charts import History
 from ndsb.evaluation.report.page import write_report
 from ndsb.evaluation.scored import Scored, answer_all
@@ -76,7 +76,7 @@ def write_scores(
     known = dataset.labels[images] >= 0
     answered = answer_all(ensemble, datasets, np.append(images[known], images[~known]), show_bar=not history)
     scored, check = answered.first(known.sum()), check_counts(answered, ensemble.calibration)
-    metrics = _metrics(scored, ensemble) | {
+    metrics = _metrics(scored, check, ensemble) | {
         **facts,
         "skipped": len(dataset.skipped),
         "skipped_images": dict(dataset.skipped),
@@ -96,7 +96,7 @@ def write_scores(
     return metrics
 
 
-def _metrics(scored: Scored, ensemble: Ensemble) -> dict[str, Any]:
+def _metrics(scored: Scored, check: CountCheck, ensemble: Ensemble) -> dict[str, Any]:
     by_class = class_scores(scored.labels, scored.likeliest, len(ensemble.classes))
     mean_view_loss, mean_model_loss = scored.own_losses.mean(axis=0).tolist()
     return {
@@ -104,6 +104,8 @@ def _metrics(scored: Scored, ensemble: Ensemble) -> dict[str, Any]:
         "accuracy": accuracy(scored.probabilities, scored.labels),
         "macro_f1": by_class.macro_f1,
         "never_found": [ensemble.classes[index] for index in np.flatnonzero(by_class.recall == 0)],
+        "count_error": check.error(check.best),
+        "n_samples": len(check.samples),
         "mean_view_loss": mean_view_loss,
         "mean_model_loss": mean_model_loss,
         "views": [member.views for member in ensemble.members],

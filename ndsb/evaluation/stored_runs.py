@@ -1,4 +1,4 @@
-"""Reading a folder's scores, history and settings back, for `compare`."""
+"""Reading a folder's scores, history and settings back."""
 
 import csv
 import json
@@ -39,12 +39,12 @@ def read_variant(folder: Path) -> Variant:
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Name the --out of train or evaluate.")
     if members := member_folders(folder):
-        ensemble = _read_run(folder) if (folder / METRICS).exists() else None
-        return Variant(str(folder), list(map(_read_run, members)), ensemble)
-    return Variant(str(folder), [_read_run(folder)], None)
+        ensemble = read_run(folder) if (folder / METRICS).exists() else None
+        return Variant(str(folder), list(map(read_run, members)), ensemble)
+    return Variant(str(folder), [read_run(folder)], None)
 
 
-def _read_run(folder: Path) -> StoredRun:
+def read_run(folder: Path) -> StoredRun:
     if not ((folder / METRICS).is_file() and (folder / VALIDATION).is_file()):
         if (folder / RECIPE).is_file():
             raise UserError(f"The run in {folder} has no scores yet. Let it end, or go on with `ndsb train --resume`.")
@@ -77,7 +77,8 @@ def _read_validation(path: Path) -> tuple[list[str], dict[tuple[str, str], int],
     with path.open(newline="", encoding="utf-8") as file:
         reader = csv.reader(file)
         classes = list(map(_class_name, next(reader, [])[2:]))
-        position_of, rows, table = {name: index for index, name in enumerate(classes)}, {}, []
+        position_of, rows = {name: index for index, name in enumerate(classes)}, {}
+        table: list[tuple[Any, ...]] = []
         for image, name, *cells in reader:
             probabilities, label = np.array(cells, float).reshape(1, len(classes)), position_of[_class_name(name)]
             rows[from_text(image), classes[label]] = len(table)

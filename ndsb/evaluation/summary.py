@@ -30,6 +30,8 @@ def summary(metrics: Mapping[str, Any]) -> str:
     )
     if (own := f"{metrics['mean_view_loss']:.3f}") != f"{metrics['log_loss']:.3f}":
         score += f"\nThat averages several views of each image. The mean of the views' own losses is {own}."
+    if (samples := metrics["n_samples"]) > 1:
+        score += f"\nIn {samples:,} samples, the counts' errors add up to {metrics['count_error']:.1%} of the images."
     return "\n".join([score, *caveats(metrics)])
 
 

@@ -57,7 +57,8 @@ def test_an_older_models_training_images_are_given_only_where_they_are_sure(size
 def test_counts_go_by_sample_or_else_by_day_and_include_unknown_classes(tmp_path):
     samples, times = ["s", "s", "s", None, None], [0, 0, 10**6, 86_401, None]
     scored = scored_of([0, -2, 1, -1, 2], [0, 0, 1, 2, 2], [0, 0, -1, -1, 2], samples, times)
-    write_count_check(tmp_path / "t.csv", check_counts(scored, None))
+    write_count_check(tmp_path / "t.csv", check := check_counts(scored, None))
+    assert check.error(check.best) == 2 / 5
     rows = read_table(tmp_path / "t.csv")[1]
     assert len(rows) == 12 and [row[:4] for row in rows if row[2:] != ["0", "0", "", "", ""]] == [
         ["1970-01-02", "unclassified", "1", "1"],

@@ -68,7 +68,9 @@ def curves(title: str, series: Sequence[tuple[str, History, str]], are_shares: b
     colours = list(dict.fromkeys(names))
     pairs = zip(names, points, strict=True)
     return Chart(
-        x, y, [_line(name, *(part / (x.end, y.end)).T, colours.index(name)) for name, part in pairs if len(part)]
+        x,
+        y,
+        [_line(name, part[:, 0] / x.end, part[:, 1] / y.end, colours.index(name)) for name, part in pairs if len(part)],
     )
 
 
