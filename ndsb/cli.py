@@ -67,12 +67,9 @@ def run(work: Callable[[], int]) -> int:
         _report("Interrupted.", interrupt)
         return INTERRUPTED
     except Exception as error:
-        if _is_from_numbas_cache(error):
-            _report(f"error: {_explain_cache(error)}", error)
-        elif isinstance(error, OSError):
-            _report(f"error: {_explain(error)}", error)
-        else:
+        if not (message := _explain_cache(error) or (isinstance(error, OSError) and _explain(error))):
             raise
+        _report(f"error: {message}", error)
         return MISTAKE
 
 
@@ -83,21 +80,25 @@ def _explain(error: OSError) -> str:
     return f"{place}{cause.rstrip('.')}. {_FIXES.get(error.errno, '')}".rstrip()
 
 
-def _is_from_numbas_cache(error: Exception) -> bool:
-    """A failed write names no file, so only the traceback tells this disk from the result's."""
-    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
-    return "numba.core.caching" in modules
-
-
-def _explain_cache(error: Exception) -> str:
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    folder = next(filter(None, (getattr(frame.f_locals.get("self"), "_cache_path", None) for frame in frames)), None)
-    cache = f"Numba's cache of compiled code in {folder}" if folder else "Numba's cache of compiled code"
-    if folder and not isinstance(error, OSError):
-        return f"{cache} is damaged. Delete that folder, which is made again."
+def _explain_cache(error: Exception) -> str | None:
+    """A failed write names no file, so only the traceback tells a compiler's cache from the result's disk."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    in_module = {frame.f_globals.get("__name__"): frame for frame in frames}  # the innermost of each
+    if frame := in_module.get("numba.core.caching"):
+        folder = getattr(frame.f_locals.get("self"), "_cache_path", None)
+        cache = f"Numba's cache of compiled code in {folder}" if folder else "Numba's cache of compiled code"
+        if folder and not isinstance(error, OSError):
+            return f"{cache} is damaged. Delete that folder, which is made again."
+    elif (frame := in_module.get("pytensor.link.c.cmodule")) and isinstance(error, OSError):
+        cache = f"PyTensor's cache of compiled code in {frame.f_globals['config'].compiledir}"
+    else:
+        return None
     # Numba raises a RuntimeError if it can write to none of its folders.
     cause = getattr(error, "strerror", None) or "Its disk is full or read-only"
-    return f"{cache} cannot be written: {cause}. Make room there, or set NUMBA_CACHE_DIR to a folder on another disk."
+    return (
+        f"{cache} cannot be written: {cause}. Make room there, or name folders on another disk in NUMBA_CACHE_DIR "
+        "and PYTENSOR_FLAGS=base_compiledir=FOLDER."
+    )
 
 
 def _report(message: str, error: BaseException) -> None:
