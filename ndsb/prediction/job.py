@@ -64,9 +64,9 @@ def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
     if FORMATS[job.format].is_folder:
         check_folder(job.out)
     for option, (path, kind) in _tables(job).items():
-        check_replaceable(path, kind, read, option)
         if (suffix := path.resolve().suffix).lower() in NOT_TABLES:
             raise UserError(f"The result is a table, and {path} names a {suffix} file. Choose another {option}.")
+        check_replaceable(path, kind, read, option)
 
 
 def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:

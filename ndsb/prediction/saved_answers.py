@@ -96,7 +96,7 @@ def saving_answers(result: Path, pages: Sequence[Page], n_classes: int) -> Itera
     folder = target.parent / HIDDEN_FOLDER / FOLDER
     for name in (_PAGES, _UNFINISHED, _FINISHED):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    needed = folder / _UNFINISHED / target.name
+    needed = folder / _UNFINISHED / f"{target.name}.keys"
     # The second is held briefly, so that no job deletes a page just as another comes to need it.
     own_lock, shared_lock = folder / f"{target.name}.lock", FileLock(folder / "lock")
     with lock_or_refuse(own_lock, f"Another job is writing to {result}."):
@@ -114,13 +114,13 @@ def saving_answers(result: Path, pages: Sequence[Page], n_classes: int) -> Itera
                     _remove_if_unused(folder)
             raise
         with shared_lock:
-            needed.replace(folder / _FINISHED / target.name)
+            needed.replace(folder / _FINISHED / needed.name)
             _delete_unneeded(folder, results_folder=target.parent)
 
 
 def _delete_unneeded(folder: Path, results_folder: Path) -> None:
     for listed in (folder / _FINISHED).iterdir():
-        if not (results_folder / listed.name).exists():
+        if not (results_folder / listed.stem).exists():
             listed.unlink()
     needed = {key for listed in _lists(folder) for key in listed.read_text("latin-1").split()}
     for file in (folder / _PAGES).iterdir():
