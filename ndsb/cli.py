@@ -91,6 +91,8 @@ def _explain_cache(error: Exception) -> str | None:
             return f"{cache} is damaged. Delete that folder, which is made again."
     elif (frame := in_module.get("pytensor.link.c.cmodule")) and isinstance(error, OSError):
         cache = f"PyTensor's cache of compiled code in {frame.f_globals['config'].compiledir}"
+    elif "tempfile" in in_module and isinstance(error, OSError) and not error.filename:
+        return f"A temporary file cannot be written: {error.strerror}. Set TMPDIR to a folder on another disk."
     else:
         return None
     # Numba raises a RuntimeError if it can write to none of its folders.
