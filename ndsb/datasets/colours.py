@@ -12,10 +12,6 @@ LOOKED_AT = 100
 def have_colour(records: Sequence[Record]) -> bool:
     """Whether a quarter of some evenly spaced images do."""
     votes = []
-    if records and not isinstance(records[0], Record):  # TEMPORARY
-        from ndsb.datasets.listing import read_records
-
-        records = read_records(records, True, lambda _: None)
     for record in records[:: len(records) // LOOKED_AT + 1]:
         with suppress(UnreadableImage):
             votes.append(is_colourful(record.read()))

@@ -1,13 +1,12 @@
 """All the images of some inputs, under distinct ids, in a few dozen bytes each."""
 
-import hashlib
 import os
 import pickle
 import warnings
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -28,19 +27,18 @@ RECORDS_IN_A_PAGE = 512
 class Listing:
     """Records in packed pages, which exist only in this job's memory."""
 
-    def __init__(self, prefixes: dict[Path, str], labelled: bool) -> None:
+    def __init__(self, prefixes: dict[Path, str], reading: Reading) -> None:
         self.pages: list[bytes] = []
         self.counts = dict.fromkeys(prefixes, 0)  # of each input's records
-        self.reading = Reading(labelled)
-        self._id_hashes, digest, met = array("q"), hashlib.sha256(), {}
+        self.sizes: Counter[str | None] = Counter()  # of each sample's
+        self.reading = reading
+        self._id_hashes = array("q")
         records = self._read(prefixes)
         while page := list(islice(records, RECORDS_IN_A_PAGE)):
-            self.pages.append(zlib.compress(pickle.dumps(page), 1))
+            self.pages.append(zlib.compress(pickle.dumps(list(map(tuple, page))), 1))
             self._id_hashes.extend([hash(record.id) for record in page])
-            digest.update(ascii([(record.id, record.sample, record.stamp) for record in page]).encode())
-            met.update(dict.fromkeys([record.sample for record in page], Sample()))
-        self.digest = digest.hexdigest()  # of all that could change an image's answer or its row
-        self.samples: dict[str, Sample] = {name: s for name, s in (met | self.reading.samples).items() if name}
+            self.sizes.update([record.sample for record in page])
+        self.samples: dict[str, Sample] = dict.fromkeys(filter(None, self.sizes), Sample()) | reading.samples
 
     def __len__(self) -> int:
         return len(self._id_hashes)
@@ -55,14 +53,13 @@ class Listing:
             return np.broadcast_to(1.0, len(self))
         return np.fromiter((record.subsampling if record.sample in fractionated else 1 for record in self), float)
 
-    def pages_from(self, count: int) -> list[bytes]:
-        """Those after the pages that hold the first `count` records."""
-        return self.pages[-(-count // RECORDS_IN_A_PAGE) :]
-
-    def repeated_ids(self) -> list[str]:
+    def repeated_ids(self) -> dict[str, bool]:
+        """Each, and whether it is an EcoTaxa object's."""
         hashes = np.sort(self._id_hashes)
         suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
-        return _repeated(record.id for record in self if hash(record.id) in suspects) if suspects else []
+        found = [(r.id, bool(r.annotation)) for r in (self if suspects else ()) if hash(r.id) in suspects]
+        counts = Counter(id_ for id_, _ in found)
+        return {id_: is_object for id_, is_object in sorted(found) if counts[id_] > 1}
 
     def _read(self, prefixes: dict[Path, str]) -> Iterator[Record]:
         for path, prefix in prefixes.items():
@@ -73,30 +70,31 @@ class Listing:
 
 
 def unpack(page: bytes) -> list[Record]:
-    return pickle.loads(zlib.decompress(page))
+    return list(map(Record._make, pickle.loads(zlib.decompress(page))))
 
 
-def list_images(paths: Sequence[Path], labelled: bool, note: Callable[[str], None] = warnings.warn) -> Listing:
-    """The images of each path in turn. `note` is told of whatever is left out."""
+def list_images(
+    paths: Sequence[Path], labelled: bool, note: Callable[[str], None] = warnings.warn, ignore: Collection[Path] = ()
+) -> Listing:
+    """The images of each path in turn. `note` is told of whatever is left out.
+
+    The tables in `ignore` are not taken for an input's own, even if they lie in it.
+    """
     if not paths:
         raise UserError("No data was given. Name a folder or a zip of images.")
     # A bin's three files are one input.
     inputs = list({bin_stem(real := str(path.resolve())) or real: path for path in paths}.values())
-    listing = Listing(dict.fromkeys(inputs, ""), labelled)
-    repeated = listing.repeated_ids()
-    shared = repeated or [name for name, trees in listing.reading.sample_folders.items() if len(trees) > 1]
-    if shared and len(set((prefixes := _prefixes(inputs)).values())) > 1:
-        listing = Listing(prefixes, labelled)
-        listing.reading.notes.append(
-            f"Ids start with their input's name, because several inputs hold {name_some(shared)}."
-        )
-        repeated = listing.repeated_ids()
-    if repeated:
-        raise UserError(f"Several images have the same id: {name_some(repeated)}. Rename or remove them.")
+    ignored = frozenset(map(os.path.realpath, ignore)) - frozenset(map(os.path.realpath, inputs))
+    listing = _distinct_listing(inputs, Reading(labelled, ignored))
     for text in listing.reading.notes:
         note(text)
+    if not len(listing) and (count := listing.reading.not_validated):
+        raise UserError(
+            f"None of the {count:,} objects in {name_some(list(map(str, inputs)))} is validated, and a prediction "
+            "is no label. Validate some in EcoTaxa, and export them again."
+        )
     if not len(listing) and (labelled or not listing.samples):
-        raise UserError(f"No usable image is listed in {name_some(list(map(str, inputs)))}. Check the tables' rows.")
+        raise UserError(f"No usable image is listed in {name_some(list(map(str, inputs)))}. Check the files and rows.")
     return listing
 
 
@@ -105,13 +103,34 @@ def read_records(paths: Sequence[Path], labelled: bool, note: Callable[[str], No
     return list(list_images(paths, labelled, note))
 
 
+def _distinct_listing(inputs: list[Path], reading: Reading) -> Listing:
+    """What clashes is known only at the end, and then the inputs are listed again with that in mind."""
+    prefixes, shared = dict.fromkeys(inputs, ""), list[str]()
+    while True:
+        known = prefixes, reading.repeated_objects, reading.raw_samples.copy()
+        listing = Listing(prefixes, reading)
+        repeated = listing.repeated_ids()
+        objects = reading.repeated_objects | {id_ for id_, is_object in repeated.items() if is_object}
+        clashes = [id_ for id_, is_object in repeated.items() if not is_object]
+        clashes = clashes or [name for name, trees in reading.sample_folders.items() if len(trees) > 1]
+        if clashes and not shared and len(set(_prefixes(inputs).values())) > 1:
+            prefixes, shared = _prefixes(inputs), clashes
+        raw_samples = known[2] | (reading.raw_samples & reading.exported.keys())
+        if known == (prefixes, objects, raw_samples):
+            break
+        reading = Reading(reading.labelled, reading.ignored, objects, raw_samples)
+    if repeated:
+        raise UserError(f"Several images have the same id: {name_some([*repeated])}. Rename or remove them.")
+    if shared:
+        reading.notes.append(f"Ids start with their input's name, because several inputs hold {name_some(shared)}.")
+    if objects:
+        reading.notes.append(f"Ids that several objects have start with their sample: {name_some(sorted(objects))}.")
+    return listing
+
+
 def _prefixes(inputs: list[Path]) -> dict[Path, str]:
     places = [path.resolve() for path in inputs]
     common = os.path.commonpath([place.parent for place in places])
     containers = [place if place.is_dir() or is_zip(place) else place.parent for place in places]
     prefixes = ["".join(f"{printable(part)}/" for part in place.relative_to(common).parts) for place in containers]
     return dict(zip(inputs, prefixes, strict=True))
-
-
-def _repeated(ids: Iterable[str]) -> list[str]:
-    return [id_ for id_, count in Counter(ids).items() if count > 1]

@@ -1,5 +1,6 @@
 """What every reader gives: a Record for each image, and what it learns on the way."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +9,7 @@ from typing import NamedTuple, NoReturn
 from ndsb.datasets.files.locations import File, Location, read_picture
 from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.images.decoding import FORMAT_OF_SUFFIX, Picture, UnreadableImage
+from ndsb.datasets.labels import is_no_label
 from ndsb.datasets.samples import Sample
 
 SUFFIXES = tuple(FORMAT_OF_SUFFIX)
@@ -19,6 +21,13 @@ class Annotation(NamedTuple):
     status: str
     category: str
     category_id: str
+    object_id: str = ""  # These two are as the table has them.
+    sample_id: str = ""
+
+    @property
+    def label(self) -> str | None:
+        """A prediction is none."""
+        return self.category if self.status == "validated" and not is_no_label(self.category) else None
 
 
 class Place(NamedTuple):
@@ -50,39 +59,47 @@ class Record(NamedTuple):
     subsampling: float = 1.0  # of its own size fraction; counts use `Listing.weights`
 
 
+class Scan(NamedTuple):
+    """What the rows of one EcoTaxa acquisition say of the water."""
+
+    millilitres: float | None
+    factor: float  # 0 if none is stated, and -1 if it makes no sense
+    doubt: str
+
+
 @dataclass
 class Reading:
     """One pass over the inputs."""
 
     labelled: bool
+    ignored: frozenset[str] = frozenset()  # the paths of tables that the command reads for another purpose
+    # An earlier pass may have found these two out.
+    repeated_objects: frozenset[str] = frozenset()  # EcoTaxa ids that several objects have
+    raw_samples: set[str] = field(default_factory=set)  # those read from the instrument's files, not from exports
     prefix: str = ""  # of the ids that are paths
     notes: list[str] = field(default_factory=list)
     samples: dict[str, Sample] = field(default_factory=dict)  # those that the files describe, empty ones too
     tables: list[Location] = field(default_factory=list)  # those that were read
     fractionated: set[str] = field(default_factory=set)  # the samples whose objects differ in their subsampling
-    # EcoTaxa's, for each sample, whose rows may lie in several archives.
-    acquisitions: dict[str, set[tuple[str, ...]]] = field(default_factory=dict)
-    # The trees in which each folder that is a sample was met.
-    sample_folders: dict[str, set[str]] = field(default_factory=dict)
+    scans: dict[str, set[Scan]] = field(default_factory=dict)  # of each sample, which may lie in several archives
+    exported: dict[str, set[str]] = field(default_factory=dict)  # how the ids of each sample's exported files end
+    sample_folders: dict[str, set[str]] = field(default_factory=dict)  # the trees in which each such folder was met
+    not_validated: int = 0
 
-    def folder_sample(self, tree: Tree, id_: str) -> str | None:
-        """An unlabelled image's sample, if nothing else names one. `id_` has its prefix."""
-        if self.labelled:
-            return None
-        sample = id_.rpartition("/")[0] or tree.top
-        self.sample_folders.setdefault(sample, set()).add(tree.title)
-        return sample
+    def ignores(self, tree: Tree, name: str) -> bool:
+        location = (
+            tree.file(name).location if self.ignored and name.lower().endswith((".csv", ".tsv", ".txt")) else None
+        )
+        return isinstance(location, str) and os.path.realpath(location) in self.ignored
 
 
-def image_record(
-    file: File, id_: str, label: str | None, sample: str | None, annotation: Annotation | None = None
-) -> Record:
-    return Record(id_, label, sample, partial(read_picture, file.location), file.stamp, annotation)
+def image_record(file: File, id_: str, label: str | None, sample: str | None, time: float | None = None) -> Record:
+    return Record(id_, label, sample, partial(read_picture, file.location), file.stamp, None, time)
 
 
-def failed_record(id_: str, reason: str, label: str | None = None) -> Record:
-    """Stands for what cannot be read, so that it is named and counted with the unreadable images."""
-    return Record(id_, label, None, partial(_fail, reason), reason)
+def failed_record(id_: str, reason: str, label: str | None = None, sample: str | None = None) -> Record:
+    """Stands for what cannot be read, so that it is named and counted with its sample's unreadable images."""
+    return Record(id_, label, sample, partial(_fail, reason), reason)
 
 
 def is_image(name: str) -> bool:

@@ -5,6 +5,8 @@ import posixpath
 import struct
 import unicodedata
 from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
@@ -17,18 +19,30 @@ from ndsb.errors import UserError
 JUNK_NAMES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 MAX_ZIP_ENTRIES = 20_000_000
 MAX_NESTING = 3  # zips around a file
-# A zip may unpack to the larger of these.
+MAX_DEPTH = 100  # folders inside each other
+# All the zips of an input, inner ones included, may unpack to the larger of these.
 FREE_UNPACKED_BYTES, MAX_EXPANSION = 2**30, 200
 
 _ENTRY_NUMBERS = struct.Struct("<q2QL2H")
 
 
+@dataclass
+class Unpacking:
+    """What an input's zips add up to so far."""
+
+    packed_bytes: int = 0
+    bytes: int = 0
+    files: int = 0  # in the latest outermost zip
+
+
 class Tree(ABC):
     """`title` is for messages, and `top` is the name of the folder that it is or stands for."""
 
-    def __init__(self, title: str, top: str) -> None:
-        self.title, self.top = title, printable(top)
-        self.folders: set[str] = set()  # whole once `names` has been read
+    def __init__(self, title: str, top: str, unpacking: Unpacking | None = None) -> None:
+        self.title, self.top, self.unpacking = title, printable(top), unpacking or Unpacking()
+        # These two are whole once `names` has been read.
+        self.folders: set[str] = set()
+        self.second_ways: list[str] = []  # links to folders that are listed under another name
 
     @cached_property
     def names(self) -> list[str]:
@@ -49,6 +63,12 @@ class Tree(ABC):
 
     def title_of(self, name: str) -> str:
         return f"{self.title}/{name}"
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise UserError(
+                f"{self.title} passes the limit of {MAX_DEPTH} folders inside each other. Move the images up."
+            )
 
 
 class FolderTree(Tree):
@@ -78,19 +98,25 @@ class FolderTree(Tree):
 
     def _list(self) -> list[str]:
         names: list[str] = []
-        pending: list[tuple[str, frozenset[str]]] = [("", frozenset())]
+        pending, links, seen = [""], deque[str](), set[str]()
         try:
-            while pending:
-                folder, ancestors = pending.pop()
-                if (real := os.path.realpath(f"{self._root}/{folder}")) in ancestors:  # A link back up the tree.
+            while pending or links:  # Links come last, so that a folder is read under its own name if it can be.
+                folder = pending.pop() if pending else links.popleft()
+                if (real := os.path.realpath(f"{self._root}/{folder}")) in seen:
+                    self.second_ways.append(printable(folder[:-1]))
                     continue
+                seen.add(real)
+                self._check_depth(folder.count("/"))
                 self.folders.add(printable(folder[:-1]))
                 with os.scandir(real) as found:
+                    below = []
                     for entry in (entry for entry in found if not _is_junk(entry.name)):
                         if entry.is_dir():
-                            pending.append((f"{folder}{entry.name}/", ancestors | {real}))
+                            below.append((f"{folder}{entry.name}/", entry.is_symlink()))
                         else:
                             names.append(self.spell(folder + entry.name))
+                for name, is_link in sorted(below):
+                    (links.append if is_link else pending.append)(name)
         except OSError as error:
             raise UserError(
                 f"Cannot read {error.filename or self.title}: {error.strerror}. Mend it, or move it out of the data."
@@ -101,8 +127,8 @@ class FolderTree(Tree):
 class ZipTree(Tree):
     """No name leads out of it, and nothing is ever unpacked under an entry's name."""
 
-    def __init__(self, archive: File, title: str) -> None:
-        super().__init__(title, Path(title).stem)
+    def __init__(self, archive: File, title: str, unpacking: Unpacking | None = None) -> None:
+        super().__init__(title, Path(title).stem, unpacking)
         self._archive = archive
         self._numbers: dict[str, bytes] = {}
         if _zips_around(archive) >= MAX_NESTING:
@@ -122,15 +148,19 @@ class ZipTree(Tree):
         return list(self._numbers)
 
     def _read_directory(self) -> None:
-        handle, location = handle_of(self._archive), self._archive.location
-        packed_size = handle.size if isinstance(location, str) else location.packed_size
-        room = max(FREE_UNPACKED_BYTES, MAX_EXPANSION * packed_size)
-        for count, (written, numbers) in enumerate(entries(handle), 1):
-            room -= numbers[2]
-            if room < 0 or count > MAX_ZIP_ENTRIES:
+        handle, unpacking = handle_of(self._archive), self.unpacking
+        if isinstance(self._archive.location, str):
+            unpacking.packed_bytes += handle.size
+            unpacking.files = 0
+        room = max(FREE_UNPACKED_BYTES, MAX_EXPANSION * unpacking.packed_bytes)
+        for written, numbers in entries(handle):
+            unpacking.bytes += numbers[2]
+            unpacking.files += 1
+            if unpacking.bytes > room or unpacking.files > MAX_ZIP_ENTRIES:
                 raise UserError(
-                    f"{self.title} passes the limit of {MAX_ZIP_ENTRIES:,} files, or of {MAX_EXPANSION} times its own "
-                    "size once unpacked. If you trust it, unpack it and name the folder."
+                    f"{self.title}, with the zips around and beside it, passes the limit of {MAX_ZIP_ENTRIES:,} files, "
+                    f"or of {MAX_EXPANSION} times its own size once unpacked. "
+                    "If you trust it, unpack it and name the folder."
                 )
             self._add(printable(written).replace("\\", "/"), numbers)
 
@@ -141,6 +171,7 @@ class ZipTree(Tree):
         if "/".join(above) not in self.folders:
             if any(map(_is_junk, above)):
                 return
+            self._check_depth(len(above))
             self.folders.update("/".join(above[:depth]) for depth in range(len(above) + 1))
         if parts and not is_folder and not _is_junk(parts[-1]):
             if (name := "/".join(parts)) in self._numbers:

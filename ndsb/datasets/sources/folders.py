@@ -1,84 +1,99 @@
-"""The reader of image files and bins that lie in folders, which are classes or samples."""
+"""Plain image files in folders, which are classes or samples."""
 
-import posixpath
-from collections.abc import Container, Iterator
+import re
+from collections.abc import Iterable, Iterator
+from sys import intern
 
-from ndsb.datasets.files.trees import Tree
-from ndsb.datasets.records import Reading, Record, image_record
-from ndsb.datasets.sources.ifcb import bin_and_number, bin_records, bin_stem, image_id
+from ndsb.datasets.records import Record
+from ndsb.datasets.sources.source import Contents
 from ndsb.errors import UserError
-from ndsb.support.wording import name_some
+
+SPLIT_OF_FOLDER = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "eval"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+Folder = tuple[str, ...]
 
 
-def sample_of(tree: Tree, id_: str, reading: Reading) -> str | None:
-    found = bin_and_number(id_)
-    return found[0] if found else reading.folder_sample(tree, id_)
-
-
-def class_records(tree: Tree, names: list[str], reading: Reading) -> Iterator[Record]:
-    bins = list(dict.fromkeys(filter(None, map(bin_stem, names))))
-    if not (names := [name for name in names if not bin_stem(name)]):
-        raise UserError(
-            f"The IFCB bins in {tree.title} hold no labels. Put a CSV table beside them, with the columns "
-            "image (ids such as <bin>_00003) and label, or name class folders of their PNG files."
-        )
-    root = _class_root(names)
-    in_classes: list[str] = []
-    loose: list[str] = []
-    for name in names:
-        (in_classes if name.startswith(root) and "/" in name[len(root) :] else loose).append(name)
+def class_records(contents: Contents, names: list[str]) -> Iterator[Record]:
+    folders = {tuple(folder.split("/")) if folder else () for folder in {name.rpartition("/")[0] for name in names}}
+    root = _class_root(folders)
+    # The folders that hold class folders, and their splits.
+    shelves: dict[Folder, str | None] = {**_splits(folders, root)} or {root: None}
+    if len(shelves) == 1:  # as in Kaggle's download, whose `test` has no classes
+        shelves = {(root := next(iter(shelves))): None}
+    depth = len(next(iter(shelves)))
+    in_classes = {folder for folder in folders if folder[:depth] in shelves and len(folder) > depth}
     if not in_classes:
         raise UserError(
-            f"{tree.title} has no class folders. Put each class's images in a folder of its own, "
-            "and name the folder or zip that holds those folders. Or add a CSV table with the columns image and label."
+            f"{contents.tree.title} has no class folders. Put each class's images in a folder of its own, "
+            "and name the folder or zip that holds those folders. Or give labels with --labels."
         )
-    below = {tuple(posixpath.dirname(name[len(root) :]).split("/")) for name in in_classes}
-    class_folders = {folder[len(root) :] for folder in tree.folders if folder.startswith(root)}
-    empty = {folder for folder in class_folders if folder and "/" not in folder} - {parts[0] for parts in below}
-    for text, cases in [
-        ("Bins in {} left out for having no labels", bins),
-        ("Images in {} left out for lying outside the class folders", loose),
-        ("Empty class folders in {}", sorted(empty)),
-        ("Folders in {} taken as one class each, subfolders included", sorted({p[0] for p in below if len(p) > 1})),
-    ]:
-        if cases:
-            reading.notes.append(f"{text.format(tree.title)}: {name_some(cases)}.")
-    for name in in_classes:
-        id_ = reading.prefix + name[len(root) :]
-        yield image_record(tree.file(name), id_, name[len(root) :].partition("/")[0], sample_of(tree, id_, reading))
+    kinds = {"/".join(folder): (folder[depth], shelves[folder[:depth]]) for folder in in_classes}
+    loose = [name for name in names if name.rpartition("/")[0] not in kinds]
+    all_folders = (tuple(folder.split("/")) for folder in contents.tree.folders if folder)
+    classes = {folder[depth] for folder in all_folders if len(folder) == depth + 1 and folder[:depth] in shelves}
+    contents.leave_out(loose, "for lying outside the class folders", "Images")
+    contents.note("Empty class folders in {}", sorted(classes - {label for label, _ in kinds.values()}))
+    nested = sorted({folder[depth] for folder in in_classes if len(folder) > depth + 1})
+    contents.note("Folders in {} taken as one class each, subfolders included", nested)
+    start = "".join(f"{part}/" for part in root)
+    for name in contents.left(names):
+        label, split = kinds[name.rpartition("/")[0]]
+        record = contents.file_record(name, start, label)
+        yield record._replace(split=split) if split else record
 
 
-def unlabelled_records(
-    tree: Tree, names: list[str], reading: Reading, root: str = "", done: Container[str] = ()
-) -> Iterator[Record]:
-    """The bins' images, then the files, with ids below `root`. Those in `done` are passed over."""
-    stems = dict.fromkeys(filter(None, map(bin_stem, names)))
-    exported = {image_id(*found) for found in map(bin_and_number, names) if found} if stems else set()
-    in_bins, twice = set(), []
-    for stem in stems:
-        for record in bin_records(tree, stem, reading):
-            if record.id in exported:
-                in_bins.add(record.id)
-            if record.id not in done:
-                yield record
+def unlabelled_records(contents: Contents, names: Iterable[str], root: str = "") -> Iterator[Record]:
+    """With ids below `root`."""
+    twice, unlisted = [], []
     for name in names:
-        if name in done or bin_stem(name):
-            continue
-        if in_bins and (found := bin_and_number(name)) and image_id(*found) in in_bins:
+        if contents.archives and contents.archive_of(name) is not None:
+            unlisted.append(name)
+        elif is_counted_elsewhere(contents, name):
             twice.append(name)
-            continue
-        id_ = reading.prefix + name[len(root) :]
-        yield image_record(tree.file(name), id_, None, sample_of(tree, id_, reading))
-    if twice:
-        reading.notes.append(f"Files in {tree.title} left out because their bin holds them too: {name_some(twice)}.")
+        else:
+            yield contents.file_record(name, root)
+    contents.leave_out(unlisted, "for lying beside an EcoTaxa table that does not list them", "Images")
+    contents.leave_out(twice, "for being counted from their bin, or from another copy")
 
 
-def _class_root(names: list[str]) -> str:
+def is_counted_elsewhere(contents: Contents, name: str) -> bool:
+    """For a file that was exported from an instrument's own. Ask once for each."""
+    named, reading = contents.read_name(name), contents.reading
+    if not (named.id and named.sample):
+        return False
+    if named.sample in reading.raw_samples:
+        return True
+    exported = reading.exported.setdefault(named.sample, set())
+    is_copy = (number := named.id.removeprefix(named.sample)) in exported
+    exported.add(intern(number))
+    return is_copy
+
+
+def _class_root(folders: set[Folder]) -> Folder:
     """See through wrappers: a lone folder, such as `train/`, whose subfolders hold images."""
-    folders = {tuple(name.split("/")[:-1]) for name in names}
-    root: tuple[str, ...] = ()
+    root: Folder = ()
     while True:
         below = [folder[len(root) :] for folder in folders if len(folder) > len(root)]
         if len({folder[0] for folder in below}) != 1 or max(map(len, below)) == 1:
-            return "".join(f"{part}/" for part in root)
+            return root
         root = (*root, below[0][0])
+
+
+def _splits(folders: set[Folder], root: Folder) -> dict[Folder, str]:
+    """Folders such as `train` and `test`, with classes inside. A lone one may be a class of that name."""
+    depth = len(root) + 1
+    split_of = {
+        folder[:depth]: split
+        for folder in folders
+        if len(folder) >= depth and (split := SPLIT_OF_FOLDER.get(_plain(folder[depth - 1])))
+    }
+    with_classes = {folder[:depth] for folder in folders if len(folder) > depth}
+    return {shelf: split for shelf, split in split_of.items() if shelf in with_classes and len(split_of) > 1}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[ _-]?(set|data|images|split)$", "", name.lower())

@@ -1,8 +1,10 @@
-"""The reader of Imaging FlowCytobot bins: a `.hdr`, a `.adc` that lists the images, and a `.roi` of their pixels."""
+"""Imaging FlowCytobot bins: a `.hdr`, a `.adc` that lists the images, and a `.roi` of their pixels."""
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,10 @@ import numpy as np
 from ndsb.datasets.files.locations import File, read_bytes, read_span, size_of
 from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.images.decoding import MAX_PIXELS, TOO_MANY_PIXELS, Picture, UnreadableImage
-from ndsb.datasets.records import Reading, Record, failed_record
+from ndsb.datasets.records import Place, Reading, Record, failed_record
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.ifcb_volumes import volume_of
+from ndsb.datasets.sources.source import Contents, Named, Source
 
 BIN_SUFFIXES = (".adc", ".hdr", ".roi")
 _BIN = r"IFCB\d+_\d{4}_\d{3}_\d{6}|D\d{8}T\d{6}_IFCB\d+"
@@ -23,6 +26,8 @@ _IMAGE = re.compile(rf"(?:.*/)?({_BIN})_(\d{{1,9}})(?:\.\w+)?", re.ASCII)
 OLD_COLUMNS, NEW_COLUMNS = (0, 9, 10, 11, 12, 13), (0, 13, 14, 15, 16, 17)
 LEAST_OVERLAP = 3
 MAX_IMAGES = 1_000_000
+OLDEST_FIX = 3600  # seconds
+SET_ASIDE = {"beads", "skip"}  # the folders of calibration runs and rejected bins
 
 
 class Box(NamedTuple):
@@ -31,6 +36,27 @@ class Box(NamedTuple):
     width: int
     height: int
     start: int  # in the `.roi`
+
+
+class Ifcb(Source):
+    def recognise(self, contents: Contents) -> list[str]:
+        files = {name: stem for name in contents.others if (stem := bin_stem(name))}
+        contents.take(files)
+        # Any one of a bin's files stands for it.
+        bins = list({stem: name for name, stem in reversed(files.items())}.values())[::-1]
+        if not bins or contents.reading.labelled:
+            return bins
+        aside = {name for name in bins if SET_ASIDE & {*name.removeprefix(contents.wrapper).lower().split("/")[:-1]}}
+        contents.note("Bins in {} left out for lying in a folder `beads` or `skip`", [files[n] for n in sorted(aside)])
+        return [name for name in bins if name not in aside]
+
+    def records(self, contents: Contents, index: str) -> Iterator[Record]:
+        stem = index.rpartition(".")[0]
+        if contents.wants(stem.rpartition("/")[2]):
+            yield from _bin_records(contents.tree, stem, contents.reading)
+
+    def read_name(self, name: str) -> Named | None:
+        return Named(_start(found[0]), found[0], image_id(*found)) if (found := bin_and_number(name)) else None
 
 
 def bin_stem(name: str) -> str | None:
@@ -51,7 +77,7 @@ def image_id(bin_name: str, number: int) -> str:
     return f"{bin_name}_{number:05}"
 
 
-def bin_records(tree: Tree, stem: str, reading: Reading, label: str | None = None) -> Iterator[Record]:
+def _bin_records(tree: Tree, stem: str, reading: Reading) -> Iterator[Record]:
     name = stem.rpartition("/")[2]
     adc, header, roi = (_part(tree, stem, suffix) for suffix in BIN_SUFFIXES)
     is_old = name.startswith("IFCB")
@@ -61,20 +87,45 @@ def bin_records(tree: Tree, stem: str, reading: Reading, label: str | None = Non
         rows = [row for row in read_bytes(adc.location).decode("latin-1").splitlines() if row.strip()]
         images, size = _images(rows, is_old), size_of(roi.location)
     except UnreadableImage as error:
-        yield failed_record(reading.prefix + stem, str(error), label)
+        yield failed_record(reading.prefix + stem, str(error))
         return
     whole = {n: boxes for n, boxes in images.items() if all(b.start + b.width * b.height <= size for b in boxes)}
     if len(whole) < len(images):
         reason = f"the .roi file is short: it lacks {len(images) - len(whole):,} of the bin's {len(images):,} images"
         reading.samples[name] = Sample(reason=reason)
-        yield failed_record(reading.prefix + stem, reason, label)
+        yield failed_record(reading.prefix + stem, reason)
     elif not rows and size > 2:
-        yield failed_record(reading.prefix + stem, "the .adc file is empty, though the .roi file is not", label)
+        yield failed_record(reading.prefix + stem, "the .adc file is empty, though the .roi file is not")
     else:
-        reading.samples[name] = volume_of(header, rows, is_old)
-    stamp = f"{adc.stamp} {roi.stamp}"
+        reading.samples[name] = volume_of(header, rows, is_old, name)
+    stamp, time = f"{adc.stamp} {roi.stamp}", _start(name)
+    place = _place(header, time)
+    if whole:
+        reading.raw_samples.add(name)
     for number, boxes in whole.items():
-        yield Record(image_id(name, number), label, name, partial(_read_image, roi, boxes), stamp)
+        yield Record(
+            image_id(name, number), None, name, partial(_read_image, roi, boxes), stamp, time=time, place=place
+        )
+
+
+@lru_cache(maxsize=1024)
+def _start(name: str) -> float | None:
+    written, form = (name[-15:], "%Y_%j_%H%M%S") if name.startswith("IFCB") else (name[1:16], "%Y%m%dT%H%M%S")
+    with suppress(ValueError):
+        return datetime.strptime(written, form).replace(tzinfo=UTC).timestamp()
+    return None
+
+
+def _place(header: File | None, start: float | None) -> Place | None:
+    """The header keeps the last fix of a GPS for as long as no other comes, which may be years."""
+    with suppress(UnreadableImage, ValueError, KeyError):
+        if header and start:
+            stated = dict(re.findall(r"(?m)^gps(\w+): *(.*?)\s*$", read_bytes(header.location).decode("latin-1")))
+            fix = datetime.strptime(stated["TimeFromFix"].partition(".")[0], "%b/%d/%Y %H:%M:%S").replace(tzinfo=UTC)
+            latitude, longitude = float(stated["Latitude"]), float(stated["Longitude"])
+            if abs(fix.timestamp() - start) <= OLDEST_FIX and abs(latitude) <= 90 and abs(longitude) <= 180:
+                return Place(latitude, longitude) if latitude or longitude else None
+    return None
 
 
 def _part(tree: Tree, stem: str, suffix: str) -> File | None:
@@ -140,3 +191,6 @@ def _read_box(roi: File, box: Box) -> Picture:
     if len(content) < box.width * box.height:
         raise UnreadableImage("the .roi file is short")
     return np.frombuffer(content, np.uint8).reshape(box.height, box.width)
+
+
+SOURCE = Ifcb()

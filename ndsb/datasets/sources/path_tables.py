@@ -1,141 +1,323 @@
-"""The reader of tables that list images by their paths, with a label, a sample or both."""
+"""Tables that list images by their paths or ids, with a label, a sample or both."""
 
+import csv
+import math
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import chain, islice
-from sys import intern
+from typing import NamedTuple
 
 from ndsb.datasets.files.locations import open_stream
 from ndsb.datasets.files.trees import Tree, beside
-from ndsb.datasets.records import Reading, Record, failed_record, image_record, is_image
-from ndsb.datasets.samples import SAMPLE_COLUMNS
-from ndsb.datasets.sources.folders import sample_of
-from ndsb.datasets.sources.ifcb import bin_and_number, bin_records, bin_stem, image_id
+from ndsb.datasets.labels import LABEL_COLUMNS, label_of
+from ndsb.datasets.records import Record, failed_record, is_image
+from ndsb.datasets.samples import SAMPLE_COLUMNS, Sample
+from ndsb.datasets.sources.folders import is_counted_elsewhere
+from ndsb.datasets.sources.morphocluster import files_of_objects
+from ndsb.datasets.sources.source import Contents
 from ndsb.errors import UserError
-from ndsb.support.tables import MissingColumns, Table, reading_table
+from ndsb.support.tables import LONGEST_LINE, Columns, MissingColumns, Table, is_missing, reading_table
 from ndsb.support.wording import name_some
 
 TABLE_SUFFIXES = (".csv", ".tsv")
-PATH_COLUMNS = ("img_path", "image_path", "path", "file_path", "filepath", "file_name", "filename", "file", "image")
-LABEL_COLUMNS = ("label", "class", "class_name", "category", "taxon", "species")
+PATH_COLUMNS = ("img_path", "image_path", "path", "file_path", "file_name", "file", "image")
+ID_COLUMN = "object_id"
 ADVICE = "Give it a header such as: image,label,sample. The sample is optional, and so is the label for `predict`."
 ROWS_TRIED = 100
 
-Rows = dict[str, tuple[str, str]]  # each image's name in the tree, or its id in a bin: its label and sample
+
+class Row(NamedTuple):
+    label: str | None
+    sample: str
+    by_person: bool
 
 
-def describes_images(tree: Tree, name: str, labelled: bool) -> bool:
-    """Whether a table that lies among images is about them. What `predict` has written is not."""
-    with suppress(MissingColumns), _open(tree, name, labelled, errors="replace") as table:
-        return bool(table.column(LABEL_COLUMNS + SAMPLE_COLUMNS)) and "probability" not in table.columns
+_shared_row = lru_cache(maxsize=4096)(Row)
+
+
+def tables_at_the_top(contents: Contents) -> list[str]:
+    """Those that describe the images. Deeper ones may be about a few of them, or be a run's results."""
+    if not (tables := [name for name in contents.others if name.lower().endswith(TABLE_SUFFIXES)]):
+        return []
+    data = [index for _, index in contents.indexes] + contents.images[:1] + contents.images[-1:]
+    folders = posixpath.commonpath([posixpath.dirname(name) for name in data or contents.others]).split("/")
+    for depth in range(len(folders) + bool(folders[0])):
+        here = [name for name in tables if posixpath.dirname(name) == "/".join(folders[:depth])]
+        if found := [name for name in contents.left(here) if _describes_images(contents, name)]:
+            contents.take(found)
+            return found
+    return []
+
+
+def _describes_images(contents: Contents, name: str) -> bool:
+    """Our own results do not, unless a person has changed some of the labels in them."""
+    labelled = contents.reading.labelled
+    with suppress(MissingColumns), _open(contents.tree, name, labelled) as table:
+        if not table.column(LABEL_COLUMNS + SAMPLE_COLUMNS):
+            return False
+        if not table.column(["probability", "model_label"]) and not _holds_probabilities(contents.tree, name):
+            return True
+        if labelled and table.column(["model_label"]):
+            labels = (label_of(*cells) for cells in table.rows(*_label_columns(table)))
+            if any(label and label.by_person for label in labels):
+                return True
+        contents.leave_out([name], "for holding a model's answers, with none marked as a person's", "Tables")
     return False
 
 
-def read_rows(tree: Tree, tables: list[str], reading: Reading) -> Rows:
-    rows: Rows = {}
-    unlabelled, conflicts, has_bin = [], set(), _Bins(tree, reading).has
-    for name in tables:
-        reading.tables.append(tree.file(name).location)
-        with _open(tree, name, reading.labelled) as table:
-            cells = table.rows(*map(table.column, (PATH_COLUMNS, LABEL_COLUMNS, SAMPLE_COLUMNS)))
-            first = list(islice(cells, ROWS_TRIED))
-            find = _Finder(tree, name).way_for([row[0] for row in first])
-            for written, label, sample in chain(first, cells):
-                if not written:
-                    raise UserError(
-                        f"{table.name} has a row with no image, labelled {label!r}. Fill it in or remove it."
-                    )
-                image = find(written)
-                if (found := bin_and_number(image)) and not tree.has(image) and has_bin(found[0]):
-                    image = image_id(*found)
-                if reading.labelled and not label:
-                    unlabelled.append(image)
-                elif rows.setdefault(image, (intern(label), intern(sample)))[0] != label and reading.labelled:
-                    conflicts.add(image)
-    for reason, images in [("no label", unlabelled), ("two labels", sorted(conflicts))]:
-        if images:
-            reading.notes.append(f"Rows in {tree.title} left out for giving an image {reason}: {name_some(images)}.")
-    return {image: row for image, row in rows.items() if image not in conflicts} if conflicts else rows
+def _holds_probabilities(tree: Tree, name: str) -> bool:
+    """As `validation.csv` and Kaggle's table do, whatever their classes are called."""
+    with open_stream(tree.file(name)) as stream:
+        lines = [stream.readline(LONGEST_LINE).decode("latin-1") for _ in range(ROWS_TRIED)]
+    with suppress(ValueError, csv.Error):
+        header, *rows = filter(None, csv.reader(lines))
+        for start in (2, 1) if header[:2] == ["image", "label"] else (1,):
+            with suppress(ValueError):
+                scores = [[*map(float, row[start:])] for row in rows]
+                if all(math.isclose(sum(row), 1, abs_tol=1e-3) for row in scores):
+                    return header[0] == "image" and any(0 < score < 1 for score in chain(*scores))
+    return False
 
 
-def table_records(tree: Tree, rows: Rows, reading: Reading) -> Iterator[Record]:
-    bins = _Bins(tree, reading)
-    # One bin after another, or each image would cost the reading of its whole bin.
-    for name in sorted(rows) if any(map(bin_and_number, rows)) else rows:
-        label_cell, sample = rows[name]
-        id_, label = reading.prefix + name, label_cell if reading.labelled else None
-        if tree.has(name):
-            yield image_record(tree.file(name), id_, label, sample or sample_of(tree, id_, reading))
-        elif record := bins.find(name):
-            yield record._replace(label=label, sample=sample or record.sample)
-        else:
-            yield failed_record(id_, "the table lists it, but it is not there", label)
+def _open(tree: Tree, name: str, labelled: bool) -> AbstractContextManager[Table]:
+    def is_header(columns: Columns) -> object:
+        if columns.first(LABEL_COLUMNS):
+            return columns.first([*PATH_COLUMNS, ID_COLUMN])
+        return columns.first(PATH_COLUMNS) and not labelled
+
+    return reading_table(open_stream(tree.file(name)), tree.title_of(name), is_header, ADVICE)
 
 
-def _open(tree: Tree, name: str, labelled: bool, errors: str = "strict") -> AbstractContextManager[Table]:
-    def is_header(columns: list[str]) -> bool:
-        return bool({*columns} & {*PATH_COLUMNS}) and (not labelled or bool({*columns} & {*LABEL_COLUMNS}))
+def _label_columns(table: Table) -> list[str | None]:
+    model_label = table.column(["model_label"])
+    # Alone, a column of that name may as well say which cruise an image came from.
+    return [table.column(LABEL_COLUMNS), model_label, model_label and table.column(["source"])]
 
-    return reading_table(open_stream(tree.file(name)), tree.title_of(name), is_header, ADVICE, errors=errors)
+
+class Description:
+    """What some tables say of an input's images. `only_listed` leaves out the images that they do not list."""
+
+    def __init__(self, contents: Contents, tables: list[str], only_listed: bool) -> None:
+        self._contents, self._tree, self._reading = contents, contents.tree, contents.reading
+        self._rows: dict[str, Row] = {}  # by each image's name in the tree, or else its id
+        self._absent: set[str] = set()  # those of them that are no files
+        self._conflicts: set[str] = set()
+        self._done: set[str] = set()  # files, which several rows may lead to
+        for name in tables:
+            self._read(name)
+        contents.listed, contents.only_listed = self._rows, only_listed
+
+    def seeks_ids(self) -> bool:
+        """Whether some rows may be about images that are no files."""
+        return len(self._absent) == len(self._rows) or not all(map(is_image, self._absent))
+
+    def records(self, listed: Iterator[Record], alone: bool = False) -> Iterator[Record]:
+        """Those of `listed`, as the rows describe them, and those of the other rows. `alone` keeps only the rows'."""
+        used: set[str] = set()
+        if not self._reading.labelled:
+            yield from (record for _, record in self._matched(listed, used, alone))
+            yield from self._files([name for name in self._rows if name not in used])
+            return
+        matched = dict(self._matched(listed, used, alone))
+        is_of_bins = any(self._contents.read_name(name).id for name in self._rows)
+        names = sorted(self._rows) if is_of_bins else self._rows
+        for name in names:
+            if name in matched:
+                yield matched.pop(name)
+            elif name not in used and self._rows[name].label:
+                yield from self._files([name])
+            elif name not in self._absent:
+                self._contents.take([self._tree.own_name(name)])
+        yield from matched.values()
+        unlabelled = [name for name, row in self._rows.items() if not row.label and name not in self._conflicts]
+        self._contents.note("Rows in {} left out for giving an image no label", unlabelled)
+        self._contents.note("Rows in {} left out for giving an image two labels", sorted(self._conflicts))
+
+    def _read(self, name: str) -> None:
+        self._reading.tables.append(self._tree.file(name).location)
+        with _open(self._tree, name, self._reading.labelled) as table:
+            if self._reading.labelled and table.column(["probability"]) and not table.column(["model_label"]):
+                raise UserError(
+                    f"{table.name} has a model's probabilities but no column model_label, so nothing tells which rows "
+                    "a person gave. Keep only those rows, and remove the column probability."
+                )
+            columns = table.column(PATH_COLUMNS) or ID_COLUMN, table.column(SAMPLE_COLUMNS), *_label_columns(table)
+            written = [(image, _row(*cells)) for image, *cells in table.rows(*columns)]
+        if nameless := next((row for image, row in written if not image), None):
+            raise UserError(
+                f"{table.name} has a row with no image, labelled {nameless.label!r}. Fill it in or remove it."
+            )
+        find = _Finder(self._contents, name, written).way()
+        found = [(self._key(find(image, row.sample), image), row) for image, row in written]
+        for key, row in _with_folders_as_classes(found, table.name) if self._reading.labelled else found:
+            earlier = self._rows.setdefault(key, row)
+            if (row.by_person, bool(row.label)) > (earlier.by_person, bool(earlier.label)):
+                self._rows[key] = row
+            elif row.label and row.by_person == earlier.by_person and row.label != earlier.label:
+                self._conflicts.add(key)
+        if self._reading.labelled:
+            self._rows.update(dict.fromkeys(self._conflicts, Row(None, "", True)))
+
+    def _key(self, name: str, written: str) -> str:
+        if self._tree.has(name):
+            return name
+        self._absent.add(key := self._contents.read_name(name).id or (name if is_image(name) else written))
+        return key
+
+    def _matched(self, listed: Iterator[Record], used: set[str], alone: bool) -> Iterator[tuple[str, Record]]:
+        contents, reading, prefix, labelled = (
+            self._contents,
+            self._reading,
+            self._reading.prefix,
+            self._reading.labelled,
+        )
+        # An exported file's row is also about the image in the instrument's own files. The file is what was labelled.
+        exports = {
+            id_: name for name in self._rows if name not in self._absent and (id_ := contents.read_name(name).id)
+        }
+        whole, parted, without_label = set(), set(), 0
+        for record in listed:
+            key = contents.file_of.get(record.id) or record.id.removeprefix(prefix)
+            if key not in self._rows and not labelled:
+                key = exports.get(key, key)
+            if row := self._rows.get(key):
+                used.add(key)
+            described = _described(record, row, labelled) if row or not alone else None
+            (whole if described and described.sample == record.sample else parted).add(record.sample)
+            if described and (described.label or not labelled):
+                yield key, described
+            elif not row and not alone and key not in exports:
+                without_label += 1
+        for sample in parted & reading.samples.keys():
+            if sample in whole or not alone:
+                reading.samples[sample] = Sample(
+                    reason="a table keeps only some of its images in it; give the volume with --samples"
+                )
+            else:
+                del reading.samples[sample]
+        if without_label:
+            reading.notes.append(f"Images in {self._tree.title} left out for having no label: {without_label:,}.")
+        exported = [name for name in exports.values() if name in used]
+        contents.leave_out(exported, "for being counted from their bin")
+
+    def _files(self, names: list[str]) -> Iterator[Record]:
+        contents, labelled, twice = self._contents, self._reading.labelled, []
+        for key in names:
+            row, name = self._rows[key], self._file_of_object(key) if key in self._absent else key
+            label = row.label if labelled else None
+            if name is None:
+                folder = contents.folder_sample(posixpath.dirname(key)) if is_image(key) else None
+                reason = "the table lists it, but it is not there"
+                yield failed_record(self._reading.prefix + key, reason, label, row.sample or folder)
+            # A table may give whole paths to the files that the tree knows by shorter names.
+            elif (own_name := self._tree.own_name(name)) not in self._done:
+                self._done.add(own_name)
+                if own_name in contents.taken and not labelled:
+                    continue
+                contents.taken[own_name] = None
+                if not labelled and is_counted_elsewhere(contents, name):
+                    twice.append(name)
+                    continue
+                record = contents.file_record(name, label=label, sample=row.sample)
+                yield record._replace(model_labelled=True) if labelled and not row.by_person else record
+        contents.note("Files in {} left out for being counted from their bin, or from another copy", twice)
+
+    def _file_of_object(self, id_: str) -> str | None:
+        names = [] if is_image(id_) else self._files_of_objects.get(id_, [])
+        if len(names) > 1:
+            raise UserError(f"The id {id_} in {self._tree.title} could be any of {name_some(names)}. Give its path.")
+        return names[0] if names and self._tree.has(names[0]) else None
+
+    @cached_property
+    def _files_of_objects(self) -> dict[str, list[str]]:
+        return files_of_objects(self._contents)
+
+
+def _row(sample: str, *label_cells: str) -> Row:
+    label, sample = label_of(*label_cells), "" if is_missing(sample) else sample
+    return _shared_row(label.name if label and label.is_class else None, sample, bool(label and label.by_person))
+
+
+def _described(record: Record, row: Row | None, labelled: bool) -> Record:
+    """A person's row wins over the record's own label, and that over a model's row."""
+    record = record._replace(sample=row.sample) if row and row.sample else record
+    if not labelled:
+        return record
+    own = record.label or (record.annotation and record.annotation.label)
+    if row and (row.by_person or not own):
+        return record._replace(label=row.label, model_labelled=not row.by_person)
+    return record._replace(label=own)
+
+
+def _with_folders_as_classes(rows: list[tuple[str, Row]], title: str) -> list[tuple[str, Row]]:
+    """A person has sorted class folders, so a model's answers must not replace them."""
+    if all(row.by_person or not row.label for _, row in rows):
+        return rows
+    folders = [posixpath.basename(posixpath.dirname(name)) for name, _ in rows]
+    from ndsb.datasets.selection import _are_classes as are_classes  # TEMPORARY
+
+    if not are_classes({*folders} - {""}, {row.label for _, row in rows if row.label}, title):
+        return rows
+    return [
+        (name, _shared_row(row.label if row.by_person else folder, "", True) if folder else row)
+        for (name, row), folder in zip(rows, folders, strict=True)
+    ]
 
 
 class _Finder:
     """Tables outlive the folders that they were made in. One way serves a whole table, so a gap is never filled."""
 
-    def __init__(self, tree: Tree, table: str) -> None:
-        self._tree, self._table = tree, table
+    def __init__(self, contents: Contents, table: str, rows: list[tuple[str, Row]]) -> None:
+        self._contents, self._tree, self._table = contents, contents.tree, table
+        self._paths = [path for path, _ in rows if is_image(path)]
+        self._first = list(islice(((path, row.sample) for path, row in rows if is_image(path)), ROWS_TRIED))
+        self._dropped = 0  # leading folders, in the last path that was found without them
 
-    def way_for(self, paths: list[str]) -> Callable[[str], str]:
-        files = [path for path in paths if is_image(path)]
-        for way in (self._as_written, self._without_leading_folders, self._by_file_name):
-            if not files or any(self._tree.has(way(path)) for path in files):
+    def way(self) -> Callable[[str, str], str]:
+        for way in (self._as_written, self._without_leading_folders, self._further_down):
+            if not self._paths or any(self._tree.has(way(*row)) for row in self._first):
                 return way
         return self._as_written
 
-    def _as_written(self, path: str) -> str:
+    def _as_written(self, path: str, sample: str) -> str:
         return beside(self._table, path)
 
-    def _without_leading_folders(self, path: str) -> str:
+    def _without_leading_folders(self, path: str, sample: str) -> str:
         parts = path.replace("\\", "/").split("/")
-        names = [beside(self._table, "/".join(parts[start:])) for start in range(1, len(parts))]
-        return next(filter(self._tree.has, names), self._as_written(path))
+        names = [beside(self._table, "/".join(parts[start:])) for start in range(len(parts))]
+        self._dropped = next((n for n in range(1, len(parts)) if self._tree.has(names[n])), self._dropped)
+        return names[min(self._dropped, len(parts) - 1)]
 
-    def _by_file_name(self, path: str) -> str:
-        names = self._names_of_files.get(path, [self._as_written(path)])
+    def _further_down(self, path: str, sample: str) -> str:
+        """For bare file names, and for the ids that `predict` gave to the images of a folder beside the table."""
+        names = self._names_ending(path)
+        if len(self._folders) == 1 and is_image(path):
+            return self._folders[0] + posixpath.normpath(path.replace("\\", "/"))
         if len(names) > 1:
-            title = self._tree.title_of(self._table)
-            raise UserError(f"{path} in {title} could be any of {name_some(names)}. Write its folder too.")
-        return names[0]
+            in_sample = [name for name in names if f"/{name}".endswith(f"/{sample}/{posixpath.basename(name)}")]
+            if len(in_sample) != 1:
+                title = self._tree.title_of(self._table)
+                raise UserError(
+                    f"{path} in {title} could be any of {name_some(names)}. "
+                    "Write its folder too, or name the images' folder and give the table with --labels."
+                )
+            return in_sample[0]
+        return names[0] if names else beside(self._table, path)
+
+    def _names_ending(self, path: str) -> list[str]:
+        path = posixpath.normpath(path.replace("\\", "/"))
+        return [
+            name for name in self._contents.images_named.get(posixpath.basename(path), ()) if name.endswith(f"/{path}")
+        ]
 
     @cached_property
-    def _names_of_files(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self._tree.names:
-            names.setdefault(posixpath.basename(name), []).append(name)
-        return names
-
-
-class _Bins:
-    """The images of the tree's bins, by id. Only the bins that are asked for are read."""
-
-    def __init__(self, tree: Tree, reading: Reading) -> None:
-        self._tree, self._reading = tree, reading
-        self._records = lru_cache(maxsize=1)(self._read)
-
-    def has(self, name: str) -> bool:
-        return name in self._stems
-
-    def find(self, id_: str) -> Record | None:
-        found = bin_and_number(id_)
-        return self._records(found[0]).get(image_id(*found)) if found else None
-
-    @cached_property
-    def _stems(self) -> dict[str, str]:
-        stems = (bin_stem(name) for name in self._tree.names if name.lower().endswith(".roi"))
-        return {posixpath.basename(stem): stem for stem in stems if stem}
-
-    def _read(self, name: str) -> dict[str, Record]:
-        records = bin_records(self._tree, self._stems[name], self._reading) if self.has(name) else ()
-        return {record.id: record for record in records}
+    def _folders(self) -> list[str]:
+        """Those that hold every path that is found anywhere."""
+        places = (
+            {name[: -len(posixpath.normpath(path.replace("\\", "/")))] for name in names}
+            for path in self._paths
+            if (names := self._names_ending(path))
+        )
+        return sorted(reduce(set.intersection, places, next(places, set())))

@@ -1,7 +1,10 @@
-"""Telling from an input's contents which reader it needs."""
+"""Sharing out an input's files among the sources, so that each image is listed once or named."""
 
-import posixpath
+import pkgutil
+from collections import Counter
 from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from ndsb.datasets.files.locations import disk_file
@@ -10,10 +13,18 @@ from ndsb.datasets.images.decoding import UnreadableImage
 from ndsb.datasets.records import SUFFIXES, Reading, Record, is_image
 from ndsb.datasets.sources import ecotaxa
 from ndsb.datasets.sources.folders import class_records, unlabelled_records
-from ndsb.datasets.sources.ifcb import bin_stem
-from ndsb.datasets.sources.path_tables import TABLE_SUFFIXES, describes_images, read_rows, table_records
+from ndsb.datasets.sources.path_tables import TABLE_SUFFIXES, Description, tables_at_the_top
+from ndsb.datasets.sources.source import Contents, Source
 from ndsb.errors import UserError
 from ndsb.support.wording import name_some
+
+
+@cache
+def all_sources() -> list[Source]:
+    modules = [
+        import_module(f"{__package__}.{file.name}") for file in pkgutil.iter_modules([str(Path(__file__).parent)])
+    ]
+    return sorted((module.SOURCE for module in modules if hasattr(module, "SOURCE")), key=lambda s: not s.goes_first)
 
 
 def input_records(path: Path, reading: Reading) -> Iterator[Record]:
@@ -33,88 +44,112 @@ def input_records(path: Path, reading: Reading) -> Iterator[Record]:
 def _file_records(path: Path, reading: Reading) -> Iterator[Record]:
     tree = FolderTree(path.parent)
     name = tree.spell(path.name)
-    if is_image(name) or bin_stem(name):
-        return (class_records if reading.labelled else unlabelled_records)(tree, [name], reading)
-    if not name.lower().endswith((*TABLE_SUFFIXES, ".txt")):
+    contents = Contents(tree, reading, all_sources(), alone=name)
+    if contents.indexes or is_image(name):
+        yield from _own_records(contents)
+    elif name.lower().endswith((*TABLE_SUFFIXES, ".txt")):
+        around = Contents(tree, reading, all_sources())
+        description = Description(around, [name], only_listed=True)
+        # The table's folder may be huge, so it is looked through only if need be.
+        yield from description.records(_listed_records(around) if description.seeks_ids() else iter(()), alone=True)
+    else:
         raise _no_images(str(path), [name])
-    if ecotaxa.is_ecotaxa_name(name) or ecotaxa.lists_images(tree, name):
-        return ecotaxa.ecotaxa_records(tree, [name], reading)
-    return table_records(tree, read_rows(tree, [name], reading), reading)
 
 
 def _tree_records(tree: Tree, reading: Reading) -> Iterator[Record]:
-    images: list[str] = []  # and the files of bins
-    others: list[str] = []
-    for name in tree.names:
-        (images if is_image(name) or bin_stem(name) else others).append(name)
-    zips = [name for name in others if name.lower().endswith(".zip")]
-    exports = [name for name in others if ecotaxa.is_ecotaxa_name(name)]
-
-    if usable := [name for name in exports if ecotaxa.lists_images(tree, name)]:
-        _note_left_out(tree, sorted({*exports, *zips} - {*usable}), "not being tables of its images", reading)
-        yield from ecotaxa.ecotaxa_records(tree, usable, reading)
-    elif tables := _label_tables(tree, others, reading):
-        yield from _described_records(tree, tables, images, reading)
-    elif images:
-        _note_left_out(tree, others, "having no image suffix", reading)
+    contents = Contents(tree, reading, all_sources())
+    if tables := tables_at_the_top(contents):
+        description = Description(contents, tables, only_listed=reading.labelled)
+        contents.note("{} is described by", tables)
+        yield from description.records(_listed_records(contents))
+        _note_strays(contents)
         if reading.labelled:
-            yield from class_records(tree, images, reading)
+            contents.leave_out(contents.left(contents.images), "for having no label in a table")
         else:
-            yield from unlabelled_records(tree, images, reading, _unwrap(tree, images))
-    elif zips:
-        yield from _inner_records(tree, zips, reading)
-    elif exports:
+            yield from unlabelled_records(contents, contents.left(contents.images))
+    elif contents.indexes or contents.images:
+        _note_strays(contents)
+        yield from _own_records(contents)
+    elif _zips(contents):
+        yield from _inner_records(contents)
+    elif any(map(ecotaxa.is_ecotaxa_name, contents.others)):
         raise UserError(f"{tree.title} holds no images. {ecotaxa.ADVICE}")
     else:
-        raise _no_images(tree.title, others)
+        raise _no_images(tree.title, contents.others)
+    contents.note("Links in {} left out for leading to a folder that is read anyway", tree.second_ways)
 
 
-def _label_tables(tree: Tree, others: list[str], reading: Reading) -> list[str]:
-    """Only those at the top: deeper ones may be about a few of the images, or be a run's results."""
-    if not (tables := [name for name in others if name.lower().endswith(TABLE_SUFFIXES)]):
+def _own_records(contents: Contents) -> Iterator[Record]:
+    """Where no table of labels has a say."""
+    if not contents.reading.labelled:
+        yield from _listed_records(contents)
+        yield from unlabelled_records(contents, contents.left(contents.images), contents.wrapper)
+        return
+    without_labels = [index for source, index in contents.indexes if not source.has_labels]
+    if with_labels := [(source, index) for source, index in contents.indexes if source.has_labels]:
+        records = (record for source, index in with_labels for record in source.records(contents, index))
+        yield from _labelled_only(contents, records)
+        contents.leave_out(contents.left(contents.images), "for having no label in a table")
+    elif images := contents.left(contents.images):
+        yield from class_records(contents, images)
+    elif without_labels:
+        raise UserError(
+            f"The bins or runs in {contents.tree.title} hold no labels. Give them with --labels, in a table with the "
+            "columns image (ids such as <bin>_00003) and label, or name class folders of their image files."
+        )
+    contents.note("Bins or runs in {} left out for having no labels", without_labels)
+
+
+def _labelled_only(contents: Contents, records: Iterator[Record]) -> Iterator[Record]:
+    have_labels: Counter[bool] = Counter()
+    for record in records:
+        have_labels[bool(record.label)] += 1
+        if record.label:
+            yield record
+    if count := have_labels[False]:
+        contents.reading.not_validated += count
+        contents.reading.notes.append(f"Objects in {contents.tree.title} left out for not being validated: {count:,}.")
+
+
+def _listed_records(contents: Contents) -> Iterator[Record]:
+    """The images that are more than plain files: those that instruments' files list, or else those in zips."""
+    for source, index in contents.indexes:
+        yield from source.records(contents, index)
+    if _zips(contents):
+        # A table beside zips speaks of their images as `predict` does.
+        reading = contents.reading
+        labelled, reading.labelled = reading.labelled, False
+        yield from _inner_records(contents)
+        reading.labelled = labelled
+
+
+def _zips(contents: Contents) -> list[str]:
+    """Beside images, a zip may well hold the same ones."""
+    if contents.indexes or contents.images:
         return []
-    top = posixpath.commonpath([posixpath.dirname(name) for name in (tree.names[0], tree.names[-1])])
-    return [n for n in tables if posixpath.dirname(n) == top and describes_images(tree, n, reading.labelled)]
+    return [name for name in contents.others if name.lower().endswith(".zip")]
 
 
-def _described_records(tree: Tree, tables: list[str], images: list[str], reading: Reading) -> Iterator[Record]:
-    rows = read_rows(tree, tables, reading)
-    # A table may give whole paths to the files that the tree knows by shorter names.
-    listed = set(map(tree.own_name, rows))
-    reading.notes.append(f"{tree.title} is described by {name_some(tables)}.")
-    yield from table_records(tree, rows, reading)
-    if reading.labelled:
-        unlisted = [name for name in images if name not in listed and is_image(name)]
-        _note_left_out(tree, unlisted, "having no label in a table", reading)
-    else:
-        yield from unlabelled_records(tree, images, reading, done=listed)
-
-
-def _inner_records(tree: Tree, zips: list[str], reading: Reading) -> Iterator[Record]:
+def _inner_records(contents: Contents) -> Iterator[Record]:
+    tree, reading, zips = contents.tree, contents.reading, _zips(contents)
     outer = reading.prefix
     for name in zips:
         reading.prefix = f"{outer}{name}/" if len(zips) > 1 else outer
-        yield from _tree_records(ZipTree(tree.file(name), tree.title_of(name)), reading)
+        yield from _tree_records(ZipTree(tree.file(name), tree.title_of(name), tree.unpacking), reading)
     reading.prefix = outer
 
 
-def _unwrap(tree: Tree, images: list[str]) -> str:
-    """A zip of one folder, such as Kaggle's `test`, stands for that folder. Returns what its names start with."""
-    folder = images[0].partition("/")[0]
-    if not isinstance(tree, ZipTree) or not all(name.startswith(f"{folder}/") for name in (images[0], images[-1])):
-        return ""
-    tree.top = folder
-    return f"{folder}/"
-
-
-def _note_left_out(tree: Tree, names: list[str], reason: str, reading: Reading) -> None:
-    if names:
-        reading.notes.append(f"Files in {tree.title} left out for {reason}: {name_some(names)}.")
+def _note_strays(contents: Contents) -> None:
+    if not _zips(contents):
+        strays = contents.left(contents.others)
+        zips = [name for name in strays if name.lower().endswith(".zip")]
+        contents.leave_out(zips, "for lying beside images, which they may repeat (name them as inputs if not)", "Zips")
+        contents.leave_out(contents.left(strays), "for having no image suffix")
 
 
 def _no_images(title: str, names: list[str]) -> UserError:
     found = f", only {name_some(names)}" if names else ""
     return UserError(
-        f"{title} holds no images{found}. Name a folder or a zip of {' '.join(SUFFIXES)} files or of IFCB bins, "
-        "an EcoTaxa archive, or a CSV table of paths."
+        f"{title} holds no images{found}. Name a folder or a zip of {' '.join(SUFFIXES)} files, IFCB bins or "
+        "FlowCam runs, an EcoTaxa archive, or a CSV table of paths."
     )

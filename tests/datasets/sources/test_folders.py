@@ -282,3 +282,76 @@ def test_a_zip_with_any_byte_changed_is_read_rightly_or_refused(small_zip):
         with contextlib.suppress(UserError):
             levels.update(record.read()[0, 0] for record in read(damaged)[0])
     assert levels == {1, 2}
+
+
+@pytest.mark.parametrize("wrapper", ["", "data/"])
+def test_split_folders_hold_the_classes_and_choose_the_split(make, wrapper):
+    names = ["Train/a/1.png", "Train/b/1.png", "test_set/a/1.png", "val/b/1.png"]
+    records, [note] = read(make(*(wrapper + name for name in [*names, "docs/figure.png"])))
+    assert ids(records) == names and note.endswith("docs/figure.png.")
+    assert [(r.label, r.split) for r in records] == [("a", "train"), ("b", "train"), ("a", "test"), ("b", "validation")]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["test/1.png", "train/a/1.png", "train/b/1.png"], ["a/1.png", "b/1.png"]),
+        (["test/1.png", "train/1.png"], ["test/1.png", "train/1.png"]),
+        (["shell/2019/1.png", "test/2019/1.png"], ["shell/2019/1.png", "test/2019/1.png"]),
+    ],
+)
+def test_other_folders_of_such_names_choose_no_split(make, names, expected):
+    assert [(r.id, r.label, r.split) for r in read(make(*names))[0]] == [(n, n.split("/")[0], None) for n in expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "time"),
+    [
+        ("SPC-EAWAG-0P5X-1555333338616401-2238825064771-001289-061-512-266-108-76.png", 1555333338.616401),
+        ("SPC2-1500000000-0000-002.png", 1.5e9),
+        ("low_mag_cam-1500000000500000-11054092130728-110363-018-688-1406-28-24_rawcolor.png", 1.5e9 + 0.5),
+        ("IFCB1_1970_002_000001_00003.png", 86401),
+        ("D19700102T000001_IFCB001_00003.png", 86401),
+        ("D19701302T000001_IFCB001_00003.png", None),
+        ("object-1500000000-1.png", None),
+    ],
+)
+def test_a_time_comes_only_from_an_instruments_name(tmp_path, name, time):
+    assert [record.time for record in read(write_folder(tmp_path / "data", [f"a/{name}"]))[0]] == [time]
+
+
+def test_only_twins_of_an_image_are_taken_for_masks(make):
+    records, _ = read(make("a/1.png", "a/1_binary.png", "a/1_rawcolor.png", "a/2_rawcolor.png", "b/star_binary.png"))
+    assert ids(records) == ["a/1.png", "a/2_rawcolor.png", "b/star_binary.png"]
+
+
+def test_a_space_after_a_folders_name_is_no_part_of_its_sample(make):
+    assert [record.sample for record in read(make("st 1 /1.png", "st 2/1.png"), labelled=False)[0]] == ["st 1", "st 2"]
+
+
+def test_a_link_to_a_folder_that_is_read_anyway_is_named(tmp_path):
+    folder = write_folder(tmp_path / "data", ["day/1.png"])
+    (folder / "current").symlink_to("day")
+    records, [note] = read(folder, labelled=False)
+    assert ids(records) == ["day/1.png"] and note.endswith(": current.")
+
+
+def test_folders_are_read_to_the_limit_of_depth(make, monkeypatch):
+    path = make("a/b/c/1.png")
+    monkeypatch.setattr(trees, "MAX_DEPTH", 3)
+    assert len(read(path)[0]) == 1
+    monkeypatch.setattr(trees, "MAX_DEPTH", 2)
+    with pytest.raises(UserError, match="limit of 2 folders"):
+        read(path)
+
+
+@pytest.mark.parametrize("outer", ["data", "data.zip"])
+def test_the_limit_on_unpacking_covers_all_inner_zips_together(tmp_path, outer):
+    (tmp_path / "data").mkdir()
+    for number in range(5):
+        with zipfile.ZipFile(tmp_path / f"data/{number}.zip", "w") as archive:
+            archive.writestr("a/1.png", png(1))
+            archive.getinfo("a/1.png").file_size = MAX_FILE_BYTES
+    shutil.make_archive(tmp_path / "data", "zip", tmp_path / "data")
+    with pytest.raises(UserError, match="200 times its own size"):
+        read(tmp_path / outer)

@@ -132,3 +132,19 @@ def test_smhis_roi_is_its_exported_png_and_counts_once(real_data):
     exported, roi = Image.open(real_data / f"ifcb/smhi/{id_}.png").convert("L"), pictures[id_]
     # The export stretched the contrast.
     np.testing.assert_allclose((roi - roi.min()) / np.ptp(roi) * 255, exported, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("fix", "place"), [("Dec/31/2019 23:59:00.00", (58.25, -11.5)), ("Jul/17/2019 16:17:39.00", None)]
+)
+def test_a_bin_has_its_start_and_a_fresh_gps_fix(tmp_path, fix, place):
+    with write_bin(tmp_path, NEW_BIN, THREE[:1]).with_suffix(".hdr").open("a") as header:
+        header.write(f"gpsTimeFromFix: {fix} UTC\r\ngpsLatitude: 58.25\r\ngpsLongitude: -11.5\r\n")
+    [record] = list_images([tmp_path], False)
+    assert (record.time, record.place and record.place[:2]) == (1577836800, place)
+
+
+def test_beads_are_counted_only_when_their_own_folder_is_named(tmp_path):
+    write_bin(tmp_path / "beads", NEW_BIN, THREE)
+    write_bin(tmp_path / "2020", OTHER_BIN, THREE)
+    assert (list(read(tmp_path)[2]), list(read(tmp_path / "beads")[2])) == ([OTHER_BIN], [NEW_BIN])

@@ -88,23 +88,9 @@ def test_ecotaxa_gives_each_validated_objects_first_image_and_its_category_id(da
     assert load_dataset([data], Preprocessing(4), False, merges={"Cératium": "x"}).category_ids == {"other<Biota": "22"}
 
 
-def test_a_status_that_ecotaxa_does_not_have_is_refused(data):
-    with pytest.raises(UserError, match="line 3: 'valid' is not a status"):
-        read(write_ecotaxa(data / "ecotaxa.tsv", [["a", "images/1.png", "s", "valid", "krill", ""]]))
-
-
 def test_labels_that_differ_only_in_case_are_pointed_out(data):
     table = write(data / "t.csv", "image,label\n1.png,Krill\n2.png,krill")
     assert load_dataset([table], Preprocessing(4), False).notes[1].endswith("kept apart: Krill, krill.")
-
-
-def test_a_zooscan_sample_has_its_volume_if_it_was_scanned_in_one_part(data):
-    scans = [("one", "2,5", "d1", "8"), ("two", "3", "d1", "8"), ("two", "3", "d2", "64"), ("none", "99999", "d1", "8")]
-    rows = [[number, "images/1.png", sample, "", "", "", *scan] for number, (sample, *scan) in enumerate(scans)]
-    table = write_ecotaxa(data / "ecotaxa_a.tsv", rows, ["sample_tot_vol", "acq_id", "acq_sub_part"])
-    samples = list_images([table], False).samples
-    assert (samples["one"], samples["none"]) == (Sample(2.5e6, 8, ""), Sample())
-    assert samples["two"].millilitres is None and "several acquisitions" in samples["two"].reason
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,153 @@
+"""A raw FlowCam run: a `.lst` that says where each particle lies in the run's collages, and a summary."""
+
+import io
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+from itertools import islice
+
+from ndsb.datasets.files.locations import File, open_stream, read_bytes, read_picture
+from ndsb.datasets.files.trees import Tree, beside, printable
+from ndsb.datasets.images.decoding import Picture, UnreadableImage
+from ndsb.datasets.records import Record, failed_record
+from ndsb.datasets.samples import Sample
+from ndsb.datasets.sources.source import Contents, Source
+from ndsb.support.tables import LONGEST_LINE
+
+BOX = ("image_x", "image_y", "image_w", "image_h")
+NEEDED = ("id", "collage_file", *BOX)
+SUMMARY, SETTINGS = "_run_summary.txt", ".ctx"
+_BACKGROUND = re.compile(r"cal_image_\d+\.tiff?", re.IGNORECASE)
+_COLLAGE = re.compile(r"(?!cal_image|rawfile).*\d{6}\.tiff?", re.IGNORECASE)
+_NUMBER = r"(\d+(?:[.,]\d+)?)"
+
+
+class FlowCam(Source):
+    def recognise(self, contents: Contents) -> list[str]:
+        tree, lists = contents.tree, dict[str, list[str]]()
+        for name in contents.others:
+            if name.lower().endswith(".lst") and _is_list(tree.file(name)):
+                lists.setdefault(posixpath.dirname(name), []).append(name)
+        runs = []
+        for found in lists.values():
+            # A list with no summary of its own is a selection that was saved from the run.
+            runs += (whole := [name for name in found if tree.has(name[:-4] + SUMMARY)] or found)
+            contents.leave_out(sorted({*found} - {*whole}), "for listing a part of a FlowCam run again")
+        for name in contents.images:  # Without its list, a run is still no folder of organisms.
+            folder, _, file = name.rpartition("/")
+            if file.startswith("cal_") and _BACKGROUND.fullmatch(file) and folder not in lists and not contents.alone:
+                lists[folder] = []
+                runs.append(name)
+        if runs:
+            stems = {posixpath.dirname(run): run[:-4] for run in runs}
+            contents.take([n for n in contents.others if n.startswith(stems.get(posixpath.dirname(n), "\0"))] + runs)
+            inside = [name for name in contents.images if posixpath.dirname(name) in lists]
+            contents.take([name for name in inside if _COLLAGE.fullmatch(posixpath.basename(name))])
+            contents.leave_out(contents.left(inside), "for being a FlowCam run's masks, backgrounds or copies")
+        return runs
+
+    def records(self, contents: Contents, index: str) -> Iterator[Record]:
+        tree, reading, stem = contents.tree, contents.reading, index[:-4]
+        if not index.lower().endswith(".lst"):
+            run = contents.folder_sample(posixpath.dirname(index)) or posixpath.dirname(index)
+            yield failed_record(run, "the FlowCam run has no .lst file that names its fields")
+            return
+        if not contents.wants(run := contents.short_name(index)):
+            return
+        sample, count = reading.prefix + run, 0
+        reading.sample_folders.setdefault(sample, set()).add(tree.title)
+        reading.tables.append(tree.file(index).location)
+        collage = lru_cache(maxsize=None)(partial(_collage_file, tree, index))
+        for count, row in enumerate(_rows(tree.file(index)), 1):
+            try:
+                id_, box = f"{sample}_{int(row['id']):05}", tuple(int(row[key]) for key in BOX)
+                file = collage(row["collage_file"])
+            except (KeyError, ValueError):
+                yield failed_record(f"{sample}, particle {count}", "its row of the .lst file is damaged", None, sample)
+                continue
+            if file:
+                read, time, size = partial(_read_particle, file, box), _time(row), _pixel_size(row)
+                yield Record(id_, None, sample, read, file.stamp, time=time, pixel_size=size)
+            else:
+                yield failed_record(id_, f"its collage {row['collage_file']!r} is not there", None, sample)
+        reading.samples[sample] = _sample(_text(tree, stem + SUMMARY), _text(tree, stem + SETTINGS), count)
+
+
+def _is_list(file: File) -> bool:
+    with suppress(OSError), open_stream(file) as stream:
+        return b"\nnum-fields|" in stream.read(64)
+    return False
+
+
+def _rows(file: File) -> Iterator[dict[str, str]]:
+    """A row with too few or too many cells is empty."""
+    with io.TextIOWrapper(open_stream(file), "utf-8", "replace") as text:
+        lines = filter(None, (line.strip() for line in iter(partial(text.readline, LONGEST_LINE), "")))
+        count = "".join(islice(lines, 1, 2)).partition("|")[2]
+        fields = [line.partition("|")[0] for line in islice(lines, int(count) if count.isdecimal() else 0)]
+        if missing := [name for name in NEEDED if name not in fields]:
+            raise UnreadableImage(f"a FlowCam run's .lst file has no field {missing[0]}")
+        for cells in (line.split("|") for line in lines):
+            yield dict(zip(fields, cells, strict=True)) if len(cells) == len(fields) else {}
+
+
+def _collage_file(tree: Tree, index: str, written: str) -> File | None:
+    name = beside(index, printable(written).replace("\\", "/").rpartition("/")[2])
+    return tree.file(name) if tree.has(name) else None
+
+
+def _time(row: dict[str, str]) -> float | None:
+    """The instrument's clock names no zone, so it is kept as it reads."""
+    with suppress(ValueError):
+        time = datetime.fromisoformat(row.get("timestamp", ""))
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return None
+
+
+def _pixel_size(row: dict[str, str]) -> float | None:
+    return _stated(f"^{_NUMBER}$", row.get("cal_const", "")) or None
+
+
+def _text(tree: Tree, name: str) -> str:
+    return read_bytes(tree.file(name).location).decode("latin-1") if tree.has(name) else ""
+
+
+def _stated(pattern: str, text: str) -> float | None:
+    return (
+        float(found[1].replace(",", ".")) if (found := re.search(pattern, text, re.IGNORECASE | re.MULTILINE)) else None
+    )
+
+
+def _sample(summary: str, settings: str, count: int) -> Sample:
+    if not (volume := _stated(rf"Fluid Volume Imaged:\s*{_NUMBER}\s*ml", summary)):
+        return Sample(reason=f"no *{SUMMARY} states the Fluid Volume Imaged; give it with --samples")
+    if (counted := _stated(r"Particle Count:\s*(\d+)\s*$", summary)) not in (None, count):
+        return Sample(
+            reason=f"the .lst file has {count:,} of the {counted:,.0f} particles counted in {volume:g} mL; "
+            "if the others were deleted on purpose, give that volume with --samples"
+        )
+    dilution = _stated(rf"^SampleDilution={_NUMBER}", settings)
+    if _stated(r"^UseDilutionCalculation=(\d)", settings) and dilution not in (None, 1):
+        return Sample(
+            reason=f"the run imaged {volume:g} mL at a dilution of {dilution:g}; "
+            "give the volume of water that this stands for with --samples"
+        )
+    return Sample(volume, reason="")
+
+
+@lru_cache(maxsize=4)
+def _collage(file: File, colour: bool) -> Picture:
+    return read_picture(file.location, colour)
+
+
+def _read_particle(file: File, box: tuple[int, ...], colour: bool = True) -> Picture:
+    collage, (x, y, width, height) = _collage(file, colour), box
+    if min(x, y, width - 1, height - 1) < 0 or x + width > collage.shape[1] or y + height > collage.shape[0]:
+        raise UnreadableImage("the .lst file puts it outside its collage")
+    return collage[y : y + height, x : x + width].copy()
+
+
+SOURCE = FlowCam()
