@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ndsb.datasets.images.decoding import Picture
+from ndsb.datasets.images.decoding import Picture, in_grey
 
 Ink = NDArray[np.uint8]  # (height, width, channels); 0 is the background
 
@@ -33,7 +33,7 @@ def to_ink(picture: Picture) -> Ink:
 def is_only_noise(picture: Picture) -> bool:
     """Whether no pixel, and no patch of 4 x 4, stands out further than a sensor's or JPEG's noise would."""
     if picture.ndim == 3:
-        return all(is_only_noise(picture[..., channel]) for channel in range(picture.shape[2]))
+        return all(map(is_only_noise, picture.transpose(2, 0, 1))) and is_only_noise(in_grey(picture))
     if int(picture.max()) - int(picture.min()) > 8 * MOST_NOISE:
         return False
     contrast = picture - np.float32(picture.mean())
