@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ndsb.datasets.images.plain_jpeg import plain_jpeg
 from ndsb.errors import UserError
 
 Picture: TypeAlias = NDArray[np.uint8]  # (height, width) if grey, or (height, width, 3); 0 is black, 255 is white
@@ -41,8 +40,6 @@ def decode(content: bytes, colour: bool = True) -> Picture:
     """Without `colour`, the result is `in_grey` of the picture, by a shorter way."""
     if not content:
         raise UnreadableImage("the file is empty")
-    if plain := plain_jpeg(content):
-        return to_picture(plain, colour)
     try:
         # Pillow warns of odd metadata, which we do not use, and of sizes that we refuse anyway.
         with warnings.catch_warnings(action="ignore"):

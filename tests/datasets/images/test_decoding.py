@@ -10,7 +10,6 @@ from PIL import ExifTags, Image
 
 from ndsb.datasets import Preprocessing, UnreadableImage
 from ndsb.datasets.images.decoding import decode, in_grey, is_colourful, to_picture
-from ndsb.datasets.images.plain_jpeg import plain_jpeg
 from ndsb.datasets.images.resizing import resized
 from ndsb.errors import UserError
 
@@ -124,11 +123,9 @@ def test_too_many_pixels_are_refused_from_the_header(side):
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
-@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"comment": "x"}])
-def test_the_short_ways_to_a_jpegs_pixels_agree_with_pillow(mode, options):
-    content = encode(Image.fromarray(COLOURED).convert(mode), "JPEG", **options)
+def test_a_jpeg_is_the_same_in_grey_by_either_way(mode):
+    content = encode(Image.fromarray(COLOURED).convert(mode), "JPEG")
     expected = to_picture(Image.open(io.BytesIO(content)))
-    assert (plain_jpeg(content) is None) == (mode == "CMYK" or "progressive" in options)
     np.testing.assert_array_equal(decode(content), expected, strict=True)
     np.testing.assert_array_equal(decode(content, colour=False), in_grey(expected), strict=True)
 
