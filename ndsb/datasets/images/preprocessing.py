@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ndsb.datasets.images.aligning import aligned
 from ndsb.datasets.images.decoding import Picture, in_colour, in_grey
 from ndsb.datasets.images.foreground import is_only_noise, to_ink, trimmed
-from ndsb.datasets.images.resizing import resized
 from ndsb.datasets.images.scale_bars import without_scale_bar
 from ndsb.errors import UserError
 
@@ -70,5 +70,6 @@ class Preprocessing:
         top, left = (self.side - height) // 2, (self.side - width) // 2
         pixels = np.zeros(self.shape, np.uint8)
         for channel in range(len(pixels)):
-            pixels[channel, top : top + height, left : left + width] = resized(ink[..., channel], height, width)
+            plane = Image.fromarray(ink[..., channel]).resize((width, height), Image.Resampling.BILINEAR)
+            pixels[channel, top : top + height, left : left + width] = plane
         return Prepared(pixels, size)

@@ -4,13 +4,11 @@ import zlib
 from dataclasses import asdict
 
 import numpy as np
-import PIL
 import pytest
 from PIL import ExifTags, Image
 
 from ndsb.datasets import Preprocessing, UnreadableImage
 from ndsb.datasets.images.decoding import decode, in_grey, is_colourful, to_picture
-from ndsb.datasets.images.resizing import resized
 from ndsb.errors import UserError
 
 PLAIN = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
@@ -146,16 +144,6 @@ def test_pad_keeps_the_aspect_centres_and_inverts():
 def test_stretch_fills_the_square_bilinearly():
     square = Preprocessing(4, "stretch").apply(np.array([[255, 55]], np.uint8)).pixels
     assert square.tolist() == [[[0, 50, 150, 200]] * 4]
-
-
-def test_resizing_agrees_with_pillow():
-    rng = np.random.default_rng(0)
-    # Other versions may make their two passes in the other order.
-    tolerance = 0 if int(PIL.__version__.split(".")[0]) == 13 else 1
-    for rows, columns, height, width in rng.integers(1, 100, (200, 4)).tolist():
-        plane = rng.integers(0, 256, (rows, columns), np.uint8)
-        expected = Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
-        np.testing.assert_allclose(resized(plane, height, width).astype(int), expected, atol=tolerance)
 
 
 def test_a_hairline_picture_keeps_one_row():
