@@ -13,12 +13,18 @@ POSTED_LOG_LOSS = 1.16
 
 class LeNet(Recipe):
     filters: Widths = [5, 5, 4, 3]
+    """Each convolution's size."""
     hidden: Width = 500
+    """The units of the sigmoid layer."""
     dropout: Fraction = 0.5
+    """The share of those that a step drops."""
     # The post leaves these three open.
     nkerns: Widths = [16, 32, 64, 128]
+    """Each convolution's maps."""
     activation: ActivationName = "relu"
+    """The convolutions' activation: a name, or the slope of a leaky ReLU."""
     gains: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] = [1.0, 0.3, 2.0]
+    """Of the orthogonal start of the convolutions, the hidden layer and the logistic layer."""
 
     defaults = {
         # Given by the post.

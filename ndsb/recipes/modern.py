@@ -20,9 +20,13 @@ MODERN = {
 
 class Fast(Recipe):
     stages: Stages = [[24], [64], [96, 128], [160, 192]]
+    """For each pooling, the maps of the convolutions before it."""
     first_filter: Side = 5
+    """The first convolution's size. The others are 3."""
     hidden: Width = 256
+    """The units of a hidden layer."""
     dropout: Fraction = 0.2
+    """The share of a dense layer's inputs that a step drops."""
 
     defaults = MODERN | {
         **dict(fit="align", rotation=20.0, half_turn=True, zoom=1.2, stretch=1.25, shear=12.0),
@@ -50,9 +54,13 @@ class Fast(Recipe):
 
 class Cyclic(Recipe):
     stages: Stages = [[32, 16], [64, 32], [128, 128, 64], [256, 256, 128]]
+    """For each pooling, the maps of the convolutions before it."""
     hidden: Width = 256
+    """The units of a hidden layer."""
     maxout: bool = False
+    """Give each dense layer twice the units, of two pieces each."""
     dropout: Fraction = 0.5
+    """The share of a dense layer's inputs that a step drops."""
 
     defaults = MODERN | dict(
         side=95, pixel_scale=100.0, shear=10.0, stretch=1.15, views=4, learning_rate=0.002, muon_rate=0.01
@@ -64,9 +72,11 @@ class Cyclic(Recipe):
 
 class ResNet18(Recipe):
     hub: str = "timm/resnet18.a1_in1k"
-    # At 96 px the fourth stage has only 3 x 3 pixels left, and three quarters of the weights.
+    """The first weights' name on the Hugging Face hub. `""` starts at random."""
     n_stages: Annotated[int, Field(ge=1, le=4)] = 3
+    """How many of the four stages are kept. At 96 px the fourth sees 3 x 3 pixels, with most of the weights."""
     hidden: Width | Literal[0] = 256
+    """The units of a dense layer before the last, or 0 for none."""
 
     defaults = MODERN | {
         **dict(side=96, zoom=1.2, stretch=1.15, shear=8.0),

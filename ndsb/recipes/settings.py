@@ -29,61 +29,108 @@ PREPROCESSING = {"side", "fit", "trim", "pixel_scale"}
 class Recipe(BaseModel):
     """Made by `make_recipe`. Its `model_fields_set` are the settings that a person chose."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
     defaults: ClassVar[dict[str, Any]] = {}  # in place of those below
 
     network: str
+    """Whose defaults these settings change: a recipe's name, `layers` or `python`."""
 
     data: list[str] = []
+    """The labelled inputs."""
     classes: str = ""
+    """A table of labels to rename, merge or drop."""
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """The share of each class that is held out for the score."""
     validation_list: str = ""
+    """A file of the ids to hold out instead, or `winners`."""
     calibration: Fraction = 0.0
+    """The share of the training images that is held out to fit the temperature and the thresholds."""
     seed: Seed = 0
+    """Decides the split, the first weights, the batches, augmentation and dropout."""
     split_seed: Seed | None = None
+    """Decides the split alone, in place of `seed`."""
     backend: Literal["auto", "c", "numba", "jax"] = "auto"
+    """What compiles the network. `auto` takes a GPU if JAX sees one."""
     reduced_precision: bool = False
+    """Train wide convolutions in 16 bits where the CPU can."""
 
     side: Side = 48
+    """Images become squares of this many pixels."""
     fit: Fit = "pad"
+    """How they become square: `pad` keeps their shape, `stretch` fills the square, `align` stands them upright."""
     trim: bool = False
+    """Cut away blank margins first."""
     colour: bool | Literal["auto"] = False
+    """Keep three channels. `auto` does so if the images have colour."""
     pixel_scale: Rate = 64.0
+    """The inverted pixels, 0 to 255, are divided by this."""
     sizes: bool = False
+    """Tell the last hidden layer each image's size."""
 
     copies: bool = False
+    """An epoch holds the second post's rotated copies of each image."""
     rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
+    """Turn each training image at random, by up to so many degrees either way."""
     half_turn: bool = False
+    """Turn half of the training images upside down."""
     flip: bool = False
+    """Mirror half of the training images."""
     zoom: Factor = 1.0
+    """Enlarge or shrink them by up to this factor."""
     shift: Fraction = 0.0
+    """Move them by up to this fraction of the side."""
     shear: Annotated[float, Field(ge=0, le=60)] = 0.0
+    """Shear them by up to so many degrees."""
     stretch: Factor = 1.0
+    """Change their height over their width by up to this factor."""
 
     views: Annotated[int, Field(ge=1, le=256)] = 1
+    """The turned views of each image that the final score and prediction average."""
 
     init: str = ""
+    """A model to start from: a run folder, a `model.h5` or `pretrained`."""
     init_layers: Literal["all", "conv"] = "all"
+    """Take `all` of that model's network, or copy its convolutions (`conv`) into the recipe's own."""
     teachers: Paths = []
+    """Models whose probabilities are learnt beside the labels."""
     teacher_weight: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The share of the cost that is for matching the teachers."""
     teacher_temperature: Factor = 2.0
+    """Both sides' logits are divided by this for the match, so that unlikely classes count too."""
     unlabelled: Paths = []
+    """Inputs that only the teachers label. A batch gains one for every two labelled images."""
 
     epochs: Count = 10
+    """The length of the run. The whole schedule is fitted into it."""
     minutes: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    """Its length in minutes of training instead, which a short trial turns into `steps`."""
     steps: Annotated[int, Field(ge=0, le=10**12)] = 0
+    """Its length in batches instead."""
     batch_size: Count = 32
+    """At most this many images a step. An epoch's batches differ by one image at most."""
     keep: Literal["best", "last"] = "last"
+    """Which epoch ends in `model.h5`: the `last`, or the `best` on validation."""
 
     optimizer: Literal["momentum", "nesterov", "adamw", "muon"] = "adamw"
+    """The update rule. With `muon`, AdamW trains the biases, the last layer and layers of up to three inputs."""
     schedule: Literal["halving", "linear"] = "linear"
+    """`linear` rises for 5% of the run, then falls to zero. `halving` is the first post's."""
     learning_rate: Rate = 0.003
+    """The schedule's highest rate."""
     muon_rate: Rate = 0.02
+    """Muon's highest rate."""
     rho: Fraction = 0.9
+    """The momentum of `momentum`, `nesterov` and `muon`."""
     clip: Amount = 0.0
+    """If set, the largest step that `momentum` gives a weight."""
     weight_decay: Amount = 0.0
+    """For `adamw` and `muon`. It spares biases and batch norm."""
     l2: Amount = 0.0
+    """The post's C: the cost gains this times the sum of squares of all parameters."""
     l2_fall: Annotated[float, Field(ge=1)] = 1.0
+    """`l2` falls by this factor over the run."""
 
     @staticmethod
     def defaults_for_the_job(given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -150,6 +197,7 @@ class Listed(Recipe):
     """A network written out in the recipe file, as `[[layers]]` tables."""
 
     layers: Layers = []
+    """The network, as `[[layers]]` tables."""
 
     def body(self) -> Layers:
         return self.layers

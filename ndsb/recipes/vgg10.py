@@ -10,11 +10,16 @@ from ndsb.recipes.settings import Fraction, Layers, Recipe, Width, Widths
 
 class Vgg10(Recipe):
     depth: Literal[6, 8, 10] = 10
+    """The layers that have weights."""
     filter: Literal[3, 5, 7] = 3
+    """The size of every convolution."""
     # The post leaves these three open.
     nkerns: Annotated[Widths, Field(min_length=4, max_length=4)] = [16, 32, 64, 128]
+    """Each stage's maps."""
     hidden: Width = 512
+    """The units of the hidden layer."""
     dropout: Fraction = 0.25
+    """The share of those that a step drops."""
 
     defaults = {
         # Given by the post.
