@@ -133,7 +133,7 @@ def _moments(mask: Mask) -> tuple[int, np.ndarray]:
     count = y1 = x1 = yy = xx = yx = 0
     for y in range(mask.shape[0]):
         for x in range(mask.shape[1]):
-            on = np.int64(mask[y, x])
+            on = 1 if mask[y, x] else 0
             count, y1, x1 = count + on, y1 + on * y, x1 + on * x
             yy, xx, yx = yy + on * y * y, xx + on * x * x, yx + on * y * x
     mean_y, mean_x = y1 / count, x1 / count

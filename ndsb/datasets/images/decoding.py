@@ -28,6 +28,7 @@ FORMATS = tuple(dict.fromkeys(FORMAT_OF_SUFFIX.values()))
 MAX_PIXELS = 50_000_000
 LEAST_COLOUR = 16
 WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))  # A camera's depth is seldom that of its files.
+# Pillow's names for 16-bit colour, each with that of the opposite byte order.
 OTHER_BYTE: dict[object, str] = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
 TOO_MANY_PIXELS = f"more than the limit of {MAX_PIXELS:,} pixels"
 
@@ -48,8 +49,9 @@ def decode(content: bytes, colour: bool = True) -> Picture:
                 raise UnreadableImage(TOO_MANY_PIXELS)
             layouts = {_layout(tile) for tile in image.tile}
             ImageOps.exif_transpose(image, in_place=True)
-            if layouts and layouts <= OTHER_BYTE.keys() and np.max(image) <= WHITES[-2] >> 8:
-                image = Image.fromarray(_to_eight_bits(np.asarray(image, np.uint16) << 8 | _low_bytes(content)))
+            if layouts and layouts <= OTHER_BYTE.keys() and np.asarray(image).max() <= WHITES[-2] >> 8:
+                picture = _to_eight_bits(np.asarray(image, np.uint16) << 8 | _low_bytes(content))
+                return picture if colour else in_grey(picture)
             return to_picture(image, colour)
     except (UnreadableImage, MemoryError):
         raise

@@ -58,4 +58,4 @@ def trimmed(ink: Ink) -> Ink:
 
 def are_blank(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """Which images of a batch, (images, channels, side, side), show nothing. Preprocessing clears mere noise."""
-    return ~pixels.any(axis=(1, 2, 3))
+    return pixels.max(axis=(1, 2, 3)) == 0

@@ -71,5 +71,5 @@ class Preprocessing:
         pixels = np.zeros(self.shape, np.uint8)
         for channel in range(len(pixels)):
             plane = Image.fromarray(ink[..., channel]).resize((width, height), Image.Resampling.BILINEAR)
-            pixels[channel, top : top + height, left : left + width] = plane
+            pixels[channel, top : top + height, left : left + width] = np.asarray(plane)
         return Prepared(pixels, size)
