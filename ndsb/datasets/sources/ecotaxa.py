@@ -168,18 +168,18 @@ def _stated(cell: str) -> str:
 def _image_names(contents: Contents, table: str, written: list[str]) -> tuple[list[str], bool]:
     """Where each image is or should be, and whether they have been sorted into folders since the table was written."""
     names = [beside(table, image) for image in written]
-    absent = (name for name in names if not contents.tree.has(name))
-    if any("/" in image for image in written) or next(absent, None) is None:
+    absent = {name for name in names if not contents.tree.has(name)}
+    if not absent or any("/" in image for image in written):
         return names, False
     if contents.alone:
         contents = Contents(contents.tree, contents.reading, [])
     home, moved = beside(table, "x")[:-1], {}
-    for name in names:
+    for name in absent:
         below = [n for n in contents.images_named.get(name[len(home) :], ()) if n.startswith(home)]
         # A namesake that belongs to another table must not fill a gap.
-        if len(below) == 1 and below[0] != name and contents.archive_of(below[0]) in (None, home[:-1]):
+        if len(below) == 1 and contents.archive_of(below[0]) in (None, home[:-1]):
             moved[name] = below[0]
-    if 2 * len(moved) <= sum(not contents.tree.has(name) for name in names):
+    if 2 * len(moved) <= len(absent):
         return names, False
     return [moved.get(name, name) for name in names], True
 

@@ -1,13 +1,13 @@
 """A raw FlowCam run: a `.lst` that says where each particle lies in the run's collages, and a summary."""
 
 import io
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from itertools import islice
 
 from ndsb.datasets.files.locations import File, open_stream, read_bytes, read_picture
 from ndsb.datasets.files.trees import Tree, beside, printable
@@ -18,9 +18,9 @@ from ndsb.datasets.sources.source import Contents, Source
 from ndsb.support.tables import LONGEST_LINE
 
 BOX = ("image_x", "image_y", "image_w", "image_h")
-NEEDED = ("id", "collage_file", *BOX)
 SUMMARY, SETTINGS = "_run_summary.txt", ".ctx"
-_BACKGROUND = re.compile(r"cal_image_\d+\.tiff?", re.IGNORECASE)
+ENDINGS = (".lst", ".txt", ".edg", ".cla", ".csv", "_summary.csv", SUMMARY, SETTINGS)  # of a run's own files
+BACKGROUND = "cal_image_000001.tif"
 _COLLAGE = re.compile(r"(?!cal_image|rawfile).*\d{6}\.tiff?", re.IGNORECASE)
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 
@@ -36,14 +36,13 @@ class FlowCam(Source):
             # A list with no summary of its own is a selection that was saved from the run.
             runs += (whole := [name for name in found if tree.has(name[:-4] + SUMMARY)] or found)
             contents.leave_out(sorted({*found} - {*whole}), "for listing a part of a FlowCam run again")
-        for name in contents.images:  # Without its list, a run is still no folder of organisms.
-            folder, _, file = name.rpartition("/")
-            if file.startswith("cal_") and _BACKGROUND.fullmatch(file) and folder not in lists and not contents.alone:
+        for name in contents.others:  # Without its list, a run is still no folder of organisms.
+            is_of_a_run = name.endswith((SUMMARY, SETTINGS)) and tree.has(beside(name, BACKGROUND))
+            if is_of_a_run and (folder := posixpath.dirname(name)) not in lists:
                 lists[folder] = []
                 runs.append(name)
         if runs:
-            stems = {posixpath.dirname(run): run[:-4] for run in runs}
-            contents.take([n for n in contents.others if n.startswith(stems.get(posixpath.dirname(n), "\0"))] + runs)
+            contents.take([run.rpartition(".")[0] + ending for run in runs for ending in ENDINGS])
             inside = [name for name in contents.images if posixpath.dirname(name) in lists]
             contents.take([name for name in inside if _COLLAGE.fullmatch(posixpath.basename(name))])
             contents.leave_out(contents.left(inside), "for being a FlowCam run's masks, backgrounds or copies")
@@ -60,19 +59,26 @@ class FlowCam(Source):
         sample, count = reading.prefix + run, 0
         reading.sample_folders.setdefault(sample, set()).add(tree.title)
         reading.tables.append(tree.file(index).location)
-        collage = lru_cache(maxsize=None)(partial(_collage_file, tree, index))
+        collages: dict[str, File | None] = {}
         for count, row in enumerate(_rows(tree.file(index)), 1):
             try:
                 id_, box = f"{sample}_{int(row['id']):05}", tuple(int(row[key]) for key in BOX)
-                file = collage(row["collage_file"])
+                collage = row["collage_file"]
             except (KeyError, ValueError):
-                yield failed_record(f"{sample}, particle {count}", "its row of the .lst file is damaged", None, sample)
+                yield failed_record(
+                    f"{sample}, particle {count}", "its row of the .lst file is damaged or lacks a field", None, sample
+                )
                 continue
-            if file:
+            if collage not in collages:
+                collages[collage] = _collage_file(tree, index, collage)
+            if file := collages[collage]:
                 read, time, size = partial(_read_particle, file, box), _time(row), _pixel_size(row)
                 yield Record(id_, None, sample, read, file.stamp, time=time, pixel_size=size)
             else:
-                yield failed_record(id_, f"its collage {row['collage_file']!r} is not there", None, sample)
+                yield failed_record(id_, f"its collage {collage!r} is not there", None, sample)
+        numbered, used = (f"{stem}_{number:06}.tif" for number in itertools.count(1)), {*collages.values()}
+        unused = [name for name in itertools.takewhile(tree.has, numbered) if tree.file(name) not in used]
+        contents.note("Collages in {} left out because their run's list has no particle in them", unused)
         reading.samples[sample] = _sample(_text(tree, stem + SUMMARY), _text(tree, stem + SETTINGS), count)
 
 
@@ -86,10 +92,8 @@ def _rows(file: File) -> Iterator[dict[str, str]]:
     """A row with too few or too many cells is empty."""
     with io.TextIOWrapper(open_stream(file), "utf-8", "replace") as text:
         lines = filter(None, (line.strip() for line in iter(partial(text.readline, LONGEST_LINE), "")))
-        count = "".join(islice(lines, 1, 2)).partition("|")[2]
-        fields = [line.partition("|")[0] for line in islice(lines, int(count) if count.isdecimal() else 0)]
-        if missing := [name for name in NEEDED if name not in fields]:
-            raise UnreadableImage(f"a FlowCam run's .lst file has no field {missing[0]}")
+        count = "".join(itertools.islice(lines, 1, 2)).partition("|")[2]
+        fields = [line.partition("|")[0] for line in itertools.islice(lines, int(count) if count.isdecimal() else 0)]
         for cells in (line.split("|") for line in lines):
             yield dict(zip(fields, cells, strict=True)) if len(cells) == len(fields) else {}
 

@@ -46,7 +46,8 @@ class Ifcb(Source):
         bins = list({stem: name for name, stem in reversed(files.items())}.values())[::-1]
         if not bins or contents.reading.labelled:
             return bins
-        aside = {name for name in bins if SET_ASIDE & {*name.removeprefix(contents.wrapper).lower().split("/")[:-1]}}
+        wrapper = contents.wrapper([contents.others[0], contents.others[-1]])
+        aside = {name for name in bins if SET_ASIDE & {*name.removeprefix(wrapper).lower().split("/")[:-1]}}
         contents.note("Bins in {} left out for lying in a folder `beads` or `skip`", [files[n] for n in sorted(aside)])
         return [name for name in bins if name not in aside]
 

@@ -3,19 +3,20 @@
 import csv
 import math
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property, lru_cache, reduce
-from itertools import chain, islice
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from ndsb.datasets.files.locations import open_stream
-from ndsb.datasets.files.trees import Tree, beside
+from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.labels import LABEL_COLUMNS, label_of
 from ndsb.datasets.records import Record, failed_record, is_image
 from ndsb.datasets.samples import SAMPLE_COLUMNS, Sample
 from ndsb.datasets.sources.folders import is_counted_elsewhere
 from ndsb.datasets.sources.morphocluster import files_of_objects
+from ndsb.datasets.sources.moved_files import ROWS_TRIED, Finder
 from ndsb.datasets.sources.source import Contents
 from ndsb.errors import UserError
 from ndsb.support.tables import LONGEST_LINE, Columns, MissingColumns, Table, is_missing, reading_table
@@ -24,8 +25,8 @@ from ndsb.support.wording import name_some
 TABLE_SUFFIXES = (".csv", ".tsv")
 PATH_COLUMNS = ("img_path", "image_path", "path", "file_path", "file_name", "file", "image")
 ID_COLUMN = "object_id"
+MARKS = ("model_label", "source")  # the columns that tell a person's rows from a model's
 ADVICE = "Give it a header such as: image,label,sample. The sample is optional, and so is the label for `predict`."
-ROWS_TRIED = 100
 
 
 class Row(NamedTuple):
@@ -41,8 +42,7 @@ def tables_at_the_top(contents: Contents) -> list[str]:
     """Those that describe the images. Deeper ones may be about a few of them, or be a run's results."""
     if not (tables := [name for name in contents.others if name.lower().endswith(TABLE_SUFFIXES)]):
         return []
-    data = [index for _, index in contents.indexes] + contents.images[:1] + contents.images[-1:]
-    folders = posixpath.commonpath([posixpath.dirname(name) for name in data or contents.others]).split("/")
+    folders = posixpath.commonpath([posixpath.dirname(name) for name in contents.outline or contents.others]).split("/")
     for depth in range(len(folders) + bool(folders[0])):
         here = [name for name in tables if posixpath.dirname(name) == "/".join(folders[:depth])]
         if found := [name for name in contents.left(here) if _describes_images(contents, name)]:
@@ -59,7 +59,7 @@ def _describes_images(contents: Contents, name: str) -> bool:
             return False
         if not table.column(["probability", "model_label"]) and not _holds_probabilities(contents.tree, name):
             return True
-        if labelled and table.column(["model_label"]):
+        if labelled and table.column(MARKS):
             labels = (label_of(*cells) for cells in table.rows(*_label_columns(table)))
             if any(label and label.by_person for label in labels):
                 return True
@@ -91,9 +91,7 @@ def _open(tree: Tree, name: str, labelled: bool) -> AbstractContextManager[Table
 
 
 def _label_columns(table: Table) -> list[str | None]:
-    model_label = table.column(["model_label"])
-    # Alone, a column of that name may as well say which cruise an image came from.
-    return [table.column(LABEL_COLUMNS), model_label, model_label and table.column(["source"])]
+    return [table.column(LABEL_COLUMNS), *MARKS]
 
 
 class Description:
@@ -104,7 +102,7 @@ class Description:
         self._rows: dict[str, Row] = {}  # by each image's name in the tree, or else its id
         self._absent: set[str] = set()  # those of them that are no files
         self._conflicts: set[str] = set()
-        self._done: set[str] = set()  # files, which several rows may lead to
+        self._done: set[str] = set()  # the files that rows have led to under another name
         for name in tables:
             self._read(name)
         contents.listed, contents.only_listed = self._rows, only_listed
@@ -138,20 +136,24 @@ class Description:
     def _read(self, name: str) -> None:
         self._reading.tables.append(self._tree.file(name).location)
         with _open(self._tree, name, self._reading.labelled) as table:
-            if self._reading.labelled and table.column(["probability"]) and not table.column(["model_label"]):
+            if self._reading.labelled and table.column(["probability"]) and not table.column(MARKS):
                 raise UserError(
                     f"{table.name} has a model's probabilities but no column model_label, so nothing tells which rows "
                     "a person gave. Keep only those rows, and remove the column probability."
                 )
             columns = table.column(PATH_COLUMNS) or ID_COLUMN, table.column(SAMPLE_COLUMNS), *_label_columns(table)
-            written = [(image, _row(*cells)) for image, *cells in table.rows(*columns)]
-        if nameless := next((row for image, row in written if not image), None):
-            raise UserError(
-                f"{table.name} has a row with no image, labelled {nameless.label!r}. Fill it in or remove it."
-            )
-        find = _Finder(self._contents, name, written).way()
-        found = [(self._key(find(image, row.sample), image), row) for image, row in written]
-        for key, row in _with_folders_as_classes(found, table.name) if self._reading.labelled else found:
+            paths, rows = list[str](), list[Row]()
+            for path, *cells in table.rows(*columns):
+                if not path:
+                    raise table.mistake("it names no image. Fill that in, or remove the row")
+                paths.append(path)
+                rows.append(_row(*cells))
+        find = Finder(self._contents, name, paths, [row.sample for row in rows]).way()
+        for place, (path, row) in enumerate(zip(paths, rows, strict=True)):
+            paths[place] = self._key(find(path, row.sample), path)
+        if self._reading.labelled:
+            rows = _with_folders_as_classes(paths, rows, table.name)
+        for key, row in zip(paths, rows, strict=True):
             earlier = self._rows.setdefault(key, row)
             if (row.by_person, bool(row.label)) > (earlier.by_person, bool(earlier.label)):
                 self._rows[key] = row
@@ -212,8 +214,11 @@ class Description:
                 reason = "the table lists it, but it is not there"
                 yield failed_record(self._reading.prefix + key, reason, label, row.sample or folder)
             # A table may give whole paths to the files that the tree knows by shorter names.
-            elif (own_name := self._tree.own_name(name)) not in self._done:
-                self._done.add(own_name)
+            elif (own_name := self._tree.own_name(name)) == key or not (
+                own_name in self._rows or own_name in self._done
+            ):
+                if own_name != key:
+                    self._done.add(own_name)
                 if own_name in contents.taken and not labelled:
                     continue
                 contents.taken[own_name] = None
@@ -251,73 +256,16 @@ def _described(record: Record, row: Row | None, labelled: bool) -> Record:
     return record._replace(label=own)
 
 
-def _with_folders_as_classes(rows: list[tuple[str, Row]], title: str) -> list[tuple[str, Row]]:
+def _with_folders_as_classes(names: list[str], rows: list[Row], title: str) -> list[Row]:
     """A person has sorted class folders, so a model's answers must not replace them."""
-    if all(row.by_person or not row.label for _, row in rows):
+    if all(row.by_person or not row.label for row in rows):
         return rows
-    folders = [posixpath.basename(posixpath.dirname(name)) for name, _ in rows]
+    folders = [posixpath.basename(posixpath.dirname(name)) for name in names]
     from ndsb.datasets.selection import _are_classes as are_classes  # TEMPORARY
 
-    if not are_classes({*folders} - {""}, {row.label for _, row in rows if row.label}, title):
+    if not are_classes({*folders} - {""}, {row.label for row in rows if row.label}, title):
         return rows
     return [
-        (name, _shared_row(row.label if row.by_person else folder, "", True) if folder else row)
-        for (name, row), folder in zip(rows, folders, strict=True)
+        _shared_row(row.label if row.by_person else folder, "", True) if folder else row
+        for row, folder in zip(rows, folders, strict=True)
     ]
-
-
-class _Finder:
-    """Tables outlive the folders that they were made in. One way serves a whole table, so a gap is never filled."""
-
-    def __init__(self, contents: Contents, table: str, rows: list[tuple[str, Row]]) -> None:
-        self._contents, self._tree, self._table = contents, contents.tree, table
-        self._paths = [path for path, _ in rows if is_image(path)]
-        self._first = list(islice(((path, row.sample) for path, row in rows if is_image(path)), ROWS_TRIED))
-        self._dropped = 0  # leading folders, in the last path that was found without them
-
-    def way(self) -> Callable[[str, str], str]:
-        for way in (self._as_written, self._without_leading_folders, self._further_down):
-            if not self._paths or any(self._tree.has(way(*row)) for row in self._first):
-                return way
-        return self._as_written
-
-    def _as_written(self, path: str, sample: str) -> str:
-        return beside(self._table, path)
-
-    def _without_leading_folders(self, path: str, sample: str) -> str:
-        parts = path.replace("\\", "/").split("/")
-        names = [beside(self._table, "/".join(parts[start:])) for start in range(len(parts))]
-        self._dropped = next((n for n in range(1, len(parts)) if self._tree.has(names[n])), self._dropped)
-        return names[min(self._dropped, len(parts) - 1)]
-
-    def _further_down(self, path: str, sample: str) -> str:
-        """For bare file names, and for the ids that `predict` gave to the images of a folder beside the table."""
-        names = self._names_ending(path)
-        if len(self._folders) == 1 and is_image(path):
-            return self._folders[0] + posixpath.normpath(path.replace("\\", "/"))
-        if len(names) > 1:
-            in_sample = [name for name in names if f"/{name}".endswith(f"/{sample}/{posixpath.basename(name)}")]
-            if len(in_sample) != 1:
-                title = self._tree.title_of(self._table)
-                raise UserError(
-                    f"{path} in {title} could be any of {name_some(names)}. "
-                    "Write its folder too, or name the images' folder and give the table with --labels."
-                )
-            return in_sample[0]
-        return names[0] if names else beside(self._table, path)
-
-    def _names_ending(self, path: str) -> list[str]:
-        path = posixpath.normpath(path.replace("\\", "/"))
-        return [
-            name for name in self._contents.images_named.get(posixpath.basename(path), ()) if name.endswith(f"/{path}")
-        ]
-
-    @cached_property
-    def _folders(self) -> list[str]:
-        """Those that hold every path that is found anywhere."""
-        places = (
-            {name[: -len(posixpath.normpath(path.replace("\\", "/")))] for name in names}
-            for path in self._paths
-            if (names := self._names_ending(path))
-        )
-        return sorted(reduce(set.intersection, places, next(places, set())))

@@ -83,7 +83,7 @@ def _own_records(contents: Contents) -> Iterator[Record]:
     """Where no table of labels has a say."""
     if not contents.reading.labelled:
         yield from _listed_records(contents)
-        yield from unlabelled_records(contents, contents.left(contents.images), contents.wrapper)
+        yield from unlabelled_records(contents, contents.left(contents.images), contents.wrapper(contents.outline))
         return
     without_labels = [index for source, index in contents.indexes if not source.has_labels]
     if with_labels := [(source, index) for source, index in contents.indexes if source.has_labels]:

@@ -65,20 +65,22 @@ class Contents:
         return [(source, index) for source in self.sources for index in source.recognise(self)]
 
     @cached_property
-    def wrapper(self) -> str:
-        """A zip of one folder, such as Kaggle's `test`, stands for that folder. This is what its names start with."""
-        if not isinstance(self.tree, ZipTree) or not (names := self.images or self.others):
-            return ""
-        folder = names[0].partition("/")[0] + "/"
-        return folder if names[0].startswith(folder) and names[-1].startswith(folder) else ""
-
-    @cached_property
     def images_named(self) -> dict[str, list[str]]:
         """By the last part of their names."""
         names: dict[str, list[str]] = {}
         for name in self.images:
             names.setdefault(posixpath.basename(name), []).append(name)
         return names
+
+    def wrapper(self, names: Sequence[str]) -> str:
+        """A zip of one folder, such as Kaggle's `test`, stands for that folder. This is what all `names` start with."""
+        folder = names[0].partition("/")[0] + "/" if names and isinstance(self.tree, ZipTree) else ""
+        return folder if all(name.startswith(folder) for name in names) else ""
+
+    @property
+    def outline(self) -> list[str]:
+        """A few names whose common folder is that of all the images."""
+        return [index for _, index in self.indexes] + self.images[:1] + self.images[-1:]
 
     def archive_of(self, name: str) -> str | None:
         while self.archives and name:
