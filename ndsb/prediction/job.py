@@ -70,7 +70,7 @@ def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
 
 
 def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:
-    listing = list_images(job.inputs, labelled=False, note=say)
+    listing = list_images(job.inputs, labelled=False, note=say, ignore=list(filter(None, [job.samples, job.labels])))
     check_outputs(job, [Path(table) for table in listing.reading.tables if isinstance(table, str)])
     samples, given = _samples(job.samples, listing), given_labels(job.labels, listing, ensemble)
     write = FORMATS[job.format].prepare(job.out, listing, given.classes)
@@ -95,17 +95,12 @@ def _tables(job: Job) -> dict[str, tuple[Path, str]]:
 def _samples(table: Path | None, listing: Listing) -> dict[str, Sample]:
     if table is None:
         return listing.samples
-    given = read_samples(table, listing.samples)
+    given = read_samples(table, listing.samples, listing.reading.fractionated)
     if not given.keys() & listing.samples.keys():
         raise UserError(
             f"{table} names none of these samples: {name_some(list(listing.samples))}. Spell them the same."
         )
     samples = {name: given.get(name, sample) for name, sample in listing.samples.items()}
-    if fixed := sorted(name for name in listing.reading.fractionated if samples[name].subsampling != 1):
-        raise UserError(
-            f"{table} gives one subsampling for {name_some(fixed)}, whose size fractions each have their own. "
-            "Leave those cells empty."
-        )
     if missing := [name for name, sample in samples.items() if sample.millilitres is None]:
         say(f"Samples that have no volume in {table}, and so get no concentration: {name_some(missing)}.")
     return samples

@@ -7,7 +7,7 @@ import hashlib
 import io
 import pickle
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Page(NamedTuple):
 
 def cut_pages(listing: Listing, classifier_digest: str) -> list[Page]:
     """In the order in which they become whole, since a table may list the samples' images in any order."""
-    pages, left = [], Counter(record.sample for record in listing)
+    pages, left = [], listing.sizes.copy()
     open_pages: dict[str | None, dict[int, Image]] = defaultdict(dict)
     for row, record in enumerate(listing):
         images = open_pages[sample := record.sample]

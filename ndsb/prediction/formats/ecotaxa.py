@@ -69,4 +69,7 @@ def _is_decided(record: Record) -> bool:
 
 def _ids(record: Record) -> tuple[str, str | None]:
     """Of the object and its sample. EcoTaxa's own go back as they came, or they would match nothing."""
-    return (record.id, record.sample) if record.annotation else (as_text(record.id), as_text(record.sample))
+    if record.annotation:
+        # An id that several objects had keeps its sample in front, since EcoTaxa would take those for one object.
+        return record.id, record.annotation.sample_id or as_text(record.sample)
+    return as_text(record.id), as_text(record.sample)

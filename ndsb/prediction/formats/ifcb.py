@@ -51,7 +51,7 @@ def _images_by_bin(listing: Listing) -> dict[str, np.ndarray]:
     for row, record in enumerate(listing):
         if found := bin_and_number(record.id):
             bins[found[0]].extend((row, found[1]))
-        elif record.sample and not is_bin_name(record.id.rpartition("/")[2]):  # That stands for a damaged bin.
+        elif record.sample:  # A damaged bin's record has none.
             raise UserError(
                 f"--format ifcb is for IFCB bins, or files named <bin>_<number>.png, and {record.id} is neither. "
                 "Move it out of the input, or choose another format."
