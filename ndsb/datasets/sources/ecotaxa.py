@@ -31,7 +31,8 @@ OPTICS = (
 )
 OUR_COLUMN = "object_ndsb_label"
 ZOOPROCESS_UNKNOWN = 99999
-HALVINGS = {f"{2**n:,}": str(2**n) for n in range(10, 17)}  # As a factor, 1,024 is no decimal.
+# As a factor, neither 1,024 nor 1.024 is a decimal.
+HALVINGS = {f"{2**n:,}".replace(",", mark): str(2**n) for n in range(10, 17) for mark in ",."}
 SMALLEST_PIXEL = 0.2  # micrometres; a smaller figure is in some other unit
 ADVICE = "EcoTaxa tables need object_id and img_file_name. Export the project again, with its images."
 
@@ -53,6 +54,9 @@ class EcoTaxa(Source):
         named = [name for name in contents.left(contents.others) if self.is_table(contents, name)]
         tables = [name for name in named if _lists_images(contents.tree, name, is_ours_too=bool(contents.alone))]
         contents.take(tables)
+        if not contents.alone:
+            unusable = contents.left(named)
+            contents.leave_out(unusable, "for holding only predictions, or no object_id and img_file_name", "Tables")
         contents.archives.update(map(posixpath.dirname, tables))
         return tables
 
@@ -142,6 +146,7 @@ def _objects(contents: Contents, name: str) -> tuple[dict[tuple[str, str, str], 
             if not id_:
                 raise table.mistake("it has no object_id. Fill that in, or remove the row")
             sample, acquisition, status, category, category_id = map(_stated, cells[:5])
+            sample = sample.replace("\xa0", " ")
             statuses.add(status)
             row = Row(
                 0 if is_missing(rank) else table.number(rank),
