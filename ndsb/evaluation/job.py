@@ -39,7 +39,7 @@ def write_evaluation(
     facts: Mapping[str, Any] | None = None,
     replace: Replace = replacing,
 ) -> dict[str, Any]:
-    """Choose the images, and `write_scores`. `listed` is a validation list or its ids, and `labels` a person's table."""
+    """Choose the images, and `write_scores`. `listed` is a validation list or its ids; `labels` is a person's table."""
     selection = select_images(data, labels=labels)
     datasets = ensemble.load(lambda way: load_dataset(selection, way))
     dataset = datasets[ensemble.preprocessings[0]]
