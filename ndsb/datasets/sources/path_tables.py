@@ -179,7 +179,7 @@ class Description:
         exports = {
             id_: name for name in self._rows if name not in self._absent and (id_ := contents.read_name(name).id)
         }
-        whole, parted, without_label = set(), set(), 0
+        whole, parted, without_label = set[str | None](), set[str | None](), 0
         for record in listed:
             key = contents.file_of.get(record.id) or record.id.removeprefix(prefix)
             if key not in self._rows and not labelled:
