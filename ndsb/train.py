@@ -10,7 +10,18 @@ from ndsb import cli
 from ndsb.errors import UserError
 
 # The options that are settings of the same names.
-SETTINGS = ("data", "classes", "epochs", "minutes", "seed", "validation", "validation_list", "backend", "init")
+SETTINGS = (
+    "data",
+    "labels",
+    "classes",
+    "epochs",
+    "minutes",
+    "seed",
+    "validation",
+    "validation_list",
+    "backend",
+    "init",
+)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -29,17 +40,23 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "data", nargs="*", metavar="DATA", help="class folders, a zip, a table of paths and labels, or EcoTaxa archives"
     )
+    add("--labels", metavar="FILE", help="a table of image and label, by a person, which wins over DATA's own labels")
     add("--classes", metavar="FILE", help="a table of labels to rename, merge or drop")
     add(
         "--recipe",
         action="append",
         default=[],
-        help="lenet (the default), vgg10, fast, cyclic, resnet18, FILE.toml or FILE.py; may be repeated",
+        help="lenet (the default), vgg10, fast, cyclic, resnet18, FILE.toml or FILE.py; of several, later ones win",
     )
-    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new numbered one in runs/)")
+    add("--out", type=Path, metavar="RUN", help="a new or empty folder (default: the next of runs/001, runs/002...)")
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=int, metavar="N", help="fit the whole schedule into N epochs")
-    length.add_argument("--minutes", type=float, metavar="M", help="fit the whole schedule into M minutes of training")
+    length.add_argument(
+        "--minutes",
+        type=float,
+        metavar="M",
+        help="fit the whole schedule into about M minutes of training",
+    )
     add(
         "--seed",
         type=int,
@@ -64,7 +81,7 @@ def make_parser() -> argparse.ArgumentParser:
         nargs="+",
         default=[],
         metavar="KEY=VALUE",
-        help="change settings of the recipe",
+        help="change settings of the recipe; values are TOML or plain text; put DATA before this",
     )
     return parser
 
@@ -92,12 +109,12 @@ def _one_run(options: argparse.Namespace, sources: list[Any]) -> tuple[dict[str,
     from ndsb.recipes.lenet import POSTED_LOG_LOSS
     from ndsb.support.run_files import REPORT
     from ndsb.training import train
-    from ndsb.training.folder import newest_run, stored_settings
+    from ndsb.training.folder import WHAT_A_RUN_HAS, newest_run, stored_settings
 
     out = options.out or (newest_run(sources) if options.resume else None)
     if options.resume and not (out and stored_settings(out)) and not any(s.settings.get("data") for s in sources):
         raise UserError(
-            f"There is no run to resume in {out or 'runs/'}. Check --out, or leave out --resume. "
+            f"There is no run to resume in {out or 'runs/'}. {WHAT_A_RUN_HAS} Check --out, or leave out --resume. "
             "An ensemble resumes by its whole command, with DATA and --seeds."
         )
     run = train(sources, out, resume=options.resume)

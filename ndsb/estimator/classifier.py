@@ -15,9 +15,10 @@ from ndsb.datasets.images.preprocessing import stacked
 from ndsb.errors import UserError
 from ndsb.estimator.fitting import fit_model, sources_for
 from ndsb.estimator.inputs import as_classes, as_images, read_picture
-from ndsb.inference.predictor import Predictor, in_batches
+from ndsb.inference.predictor import Predictor, in_batches, network_inputs
 from ndsb.model import Model, load_model
-from ndsb.networks.building import Builder
+from ndsb.networks.building import Builder, Network
+from ndsb.ops.backends import compile_graph
 from ndsb.recipes import make_recipe
 from ndsb.recipes.reading import read_source
 
@@ -98,6 +99,21 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         """(images, features): the input of the last layer, for the plain view."""
         return self._in_batches(X, _features)
 
+    def layer_output(self, X: Any, name: str) -> np.ndarray:
+        """What the layer `name` gives for the plain view, a row for each image. Of several turns, the first."""
+        check_is_fitted(self)
+        with _ONE_AT_A_TIME:
+            network = self._network()
+            if name not in network.outputs:
+                raise UserError(f"There is no layer {name!r}. Choose from {', '.join(network.outputs)}.")
+            inputs = [network.inputs.images, network.inputs.sizes]
+            output = compile_graph(inputs, network.outputs[name], self._backend())
+
+        def answer(predictor: Predictor, pixels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+            return np.array(output(*network_inputs(pixels, sizes, predictor.pixel_scale))[: len(pixels)])
+
+        return self._in_batches(X, answer)
+
     def save(self, path: str | os.PathLike) -> None:
         """Write a `model.h5`, for `ndsb.load` and the commands. It holds the classes as text."""
         check_is_fitted(self)
@@ -129,15 +145,20 @@ class PlanktonClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Trans
         self.model_, self.classes_, self._compiled = model, classes, _Compiled()
         return self
 
+    def _backend(self) -> str:
+        return self.backend or (self.settings or {}).get("backend", "auto")
+
+    def _network(self) -> Network:
+        return self.model_.network(None if self.model_.layers else read_source(self.recipe).functions.get("build"))
+
     def _predictor(self) -> Predictor:
         """`views` and `backend` may change after `fit`."""
         model = self.model_
         views = model.views if self.views is None else np.asarray(self.views).item()
-        backend = self.backend or (self.settings or {}).get("backend", "auto")
+        backend = self._backend()
         if (views, backend) not in self._compiled:
             make_recipe(views=views)  # Checks its range.
-            network = model.network(None if model.layers else read_source(self.recipe).functions.get("build"))
-            self._compiled[views, backend] = Predictor.of(model, network, backend, views)
+            self._compiled[views, backend] = Predictor.of(model, self._network(), backend, views)
         return self._compiled[views, backend]
 
     def _in_batches(self, X: Any, answer: Callable[..., np.ndarray]) -> np.ndarray:

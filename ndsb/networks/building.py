@@ -1,12 +1,12 @@
 """A network's graphs and weights, built from named layers or by a function of the user's."""
 
 import inspect
-import runpy
-import traceback
+import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,14 @@ from ndsb.errors import UserError
 from ndsb.layers import for_prediction, state_updates
 from ndsb.networks.catalogue import CATALOGUE, Site
 from ndsb.networks.options import explain
+from ndsb.networks.user_code import run_recipe_file, running_user_code
 from ndsb.networks.wiring import Layers, connect
 from ndsb.ops.matmul import MatMul
 
 Weights = Mapping[str, np.ndarray]
+
+# Of the largest logit. It allows for other CPUs, and for weights that were stored in 16 bits.
+PROBE_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Network:
     """Logits have a row for each image, or several views of the whole batch one after another.
 
     `coming` names weights that the caller is about to set, and that need no random start.
+    `probe` is what `answer_probe` gave when the `weights` were stored.
     """
 
     def __init__(
@@ -54,6 +59,7 @@ class Network:
         weights: Weights | None = None,
         channels: int = 1,
         coming: Collection[str] = (),
+        probe: Sequence[float] = (),
     ) -> None:
         self.n_classes = n_classes
         self.inputs = Inputs(
@@ -62,11 +68,13 @@ class Network:
             pt.scalar("seed", dtype="uint32"),
         )
         arguments = np.random.default_rng(seed), self.inputs, n_classes
+        self._layers: dict[str, Any] = {}
         if callable(source):
-            with _running_code_of_the_user():
+            with running_user_code():
                 built = source(*arguments)
         else:
-            built = _build_layers(source, weights or coming, *arguments)
+            self._layers = _build_layers(source, weights or coming, *arguments)
+            built = [*self._layers.values()][-1]
         pair = built if isinstance(built, tuple) else (built,)
         if not all(
             isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes) for x in pair
@@ -80,6 +88,41 @@ class Network:
         self.params = [v for v in self.variables.values() if v in trained and v not in untrained and "float" in v.dtype]
         if weights is not None:
             set_values(self.variables, weights)
+        if len(probe):
+            self._check_probe(np.array(probe))
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        """Each layer's output in prediction, by name, all in one graph. In Python, any variable that has a name."""
+        named = {x.name: x for x in ancestors([self.training_logits]) if x.name and x.owner}
+        layers = {name: x[0] if isinstance(x, tuple) else x for name, x in (self._layers or named).items()}
+        # One root makes them share their ancestors, so that one can be differentiated by another.
+        root = for_prediction(pt.stack([x.astype("float32").sum() for x in layers.values()])) if layers else None
+        return (
+            {name: total.owner.inputs[0] for name, total in zip(layers, root.owner.inputs, strict=True)}
+            if layers
+            else {}
+        )
+
+    @property
+    def uses_sizes(self) -> bool:
+        return self.inputs.sizes in ancestors([self.training_logits])
+
+    def answer_probe(self) -> np.ndarray:
+        """The logits of four fixed images: they change with what the graph computes, not with how it is written."""
+        shape = (4, *self.inputs.images.type.shape[1:])
+        images = np.maximum(3 * np.sin(np.arange(np.prod(shape)) ** 1.5 / 100), 0).reshape(shape).astype(np.float32)
+        given = {self.inputs.images: images, self.inputs.sizes: np.linspace(-1, 1, 8, dtype=np.float32).reshape(4, 2)}
+        with fitting_together():
+            return self.prediction_logits.eval(given, mode="FAST_COMPILE", on_unused_input="ignore")
+
+    def _check_probe(self, stored: np.ndarray) -> None:
+        found = self.answer_probe().ravel()
+        if found.shape != stored.shape or not abs(found - stored).max() <= PROBE_TOLERANCE * abs(stored).max():
+            raise UserError(
+                "This `build` does not compute what the model was trained with: its code has changed since. "
+                "Name the recipe file as it was then."
+            )
 
     @property
     def last_params(self) -> list[Any]:
@@ -91,6 +134,24 @@ class Network:
     def features(self) -> Any:
         """The input of the last layer in prediction, or the logits if no dense layer makes them."""
         return (*_last_factor(self.prediction_logits), self.prediction_logits)[0]
+
+
+@contextmanager
+def fitting_together() -> Iterator[None]:
+    """Around a network's first call, where shapes that were left open meet."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (ValueError, TypeError, IndexError, AssertionError) as error:
+        # PyTensor adds a page about the node that failed.
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"The network's layers do not fit together. {cause}") from error
+
+
+def layer_of(variable: Any) -> str:
+    """The name of the layer that holds it, or its own if that has none."""
+    return re.sub(r"_[Wb](#\d+)?$", r"\1", variable.name)
 
 
 def _last_factor(logits: Any) -> list[Any]:
@@ -129,30 +190,16 @@ def set_values(variables: Mapping[str, Any], values: Weights) -> None:
 
 
 def read_python(path: Path) -> tuple[Builder, dict[str, Any]]:
-    """Run a recipe file that the user has named, for its `build` function and its `settings`."""
-    with _running_code_of_the_user():
-        names = runpy.run_path(str(path))
-    if not callable(names.get("build")) or not isinstance(names.get("settings", {}), dict):
-        raise UserError(f"{path} must define `build(rng, inputs, n_classes)`, and may define a dict `settings`.")
-    return names["build"], names.get("settings", {})
-
-
-@contextmanager
-def _running_code_of_the_user() -> Iterator[None]:
-    """Name the line of theirs that failed. From Python, the whole traceback is the error's cause."""
-    try:
-        yield
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [
-            f"{f.filename}, line {f.lineno}: " for f in frames if f.filename != __file__ and "runpy" not in f.filename
-        ]
-        raise UserError(f"{''.join(lines[:1])}{type(error).__name__}: {error}") from error
+    """The `build` function and the settings of a recipe file that the user has named."""
+    functions, settings = run_recipe_file(path)
+    if "build" not in functions:
+        raise UserError(f"{path} defines no `build(rng, inputs, n_classes)`. Name the file that built the network.")
+    return functions["build"], settings
 
 
 def _build_layers(
     layers: Layers, stored: Collection[str], rng: np.random.Generator, inputs: Inputs, n_classes: int
-) -> Any:
+) -> dict[str, Any]:
     outputs = {"images": inputs.images, "sizes": inputs.sizes}
     for options in connect(layers):
         name, kind, sources = str(options.pop("name")), str(options.pop("type", None)), options.pop("inputs")
@@ -171,4 +218,4 @@ def _build_layers(
             raise UserError(f"Layer {name} does not fit its inputs. {error}") from None
     if kind != "logistic":
         raise UserError(f"The last layer must be of the type logistic, not {kind}.")
-    return outputs[name]
+    return outputs

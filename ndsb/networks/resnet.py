@@ -1,6 +1,8 @@
 """ResNet's layers, under PyTorch's names, and its published weights."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from ndsb.errors import UserError
 from ndsb.networks.wiring import Layers, normalised_hidden
 from ndsb.support import extras
 
+FILE = "model.safetensors"
 MAPS = (64, 128, 256, 512)
 ROLES = {"weight": "W", "bias": "b", "running_mean": "mean", "running_var": "variance"}
 
@@ -41,22 +44,49 @@ def _normalised(conv: str, norm: str, source: str, maps: int, size: int, stride:
     ]
 
 
-def published_weights(name: str) -> dict[str, np.ndarray]:
-    hub, safetensors = extras.require("huggingface_hub", "hub"), extras.require("safetensors.numpy", "hub")
-    try:
-        tensors = safetensors.load_file(hub.hf_hub_download(name, "model.safetensors"))
-    except Exception as error:  # The hub's client and its HTTP library share no base class.
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"Cannot get {name} from the Hugging Face hub: {cause} "
-            'Check the name and the connection, or start from random weights with --set hub="".'
-        ) from error
+def published_weights(name: str, n_stages: int) -> tuple[list[int], dict[str, np.ndarray]]:
+    """The number of blocks in each of the first stages, and their weights, of which none is missing or unused."""
     weights = {}
-    for key, value in tensors.items():
+    for key, value in _tensors(name).items():
         layer, _, role = key.rpartition(".")
-        if role in ROLES:
+        if role in ROLES and not re.match(rf"fc$|layer[^1-{n_stages}]\.", layer):
             # PyTorch correlates, and we convolve.
-            weights[f"{layer}_{ROLES[role]}"] = value[..., ::-1, ::-1] if value.ndim == 4 else value
-    if "layer4.1.conv2_W" not in weights or "layer4.2.conv1_W" in weights:
-        raise UserError(f"{name} is not a ResNet-18 with timm's names. Name one that is.")
-    return weights
+            weights[f"{layer}_{ROLES[role]}"] = np.asarray(value[..., ::-1, ::-1] if value.ndim == 4 else value, "f4")
+    blocks = [len({key.split(".")[1] for key in weights if key.startswith(f"layer{n + 1}.")}) for n in range(n_stages)]
+    needed, found = _shapes(resnet([count or 1 for count in blocks], 0)), {key: w.shape for key, w in weights.items()}
+    if (first := found.get("conv1_W", ())) == (64, 1, 7, 7):
+        needed["conv1_W"] = first
+    if unfit := [key for key in needed | found if needed.get(key) != found.get(key)]:
+        raise UserError(
+            f"The weights in {name} do not fit: {unfit[0]} is {found.get(unfit[0], 'missing')} there and "
+            f"{needed.get(unfit[0], 'missing')} here. Name a plain ResNet-18 or ResNet-34, with timm's names."
+        )
+    return blocks, weights
+
+
+def _shapes(layers: Layers) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {}
+    channels, maps = {"images": 3}, 0
+    for layer in layers:
+        name, maps = layer["name"], layer.get("maps", maps)
+        channels[name] = maps
+        if layer["type"] == "conv":
+            shapes[f"{name}_W"] = (maps, channels[layer["inputs"][0]], layer["size"], layer["size"])
+        elif layer["type"] == "batch_norm":
+            shapes |= {f"{name}_{role}": (maps,) for role in ROLES.values()}
+    return shapes
+
+
+def _tensors(name: str) -> dict[str, np.ndarray]:
+    hub, safetensors = extras.require("huggingface_hub", "hub"), extras.require("safetensors.numpy", "hub")
+    place = Path(name, FILE) if Path(name).is_dir() else Path(name)
+    is_local = place.exists() or place.is_absolute() or place.suffix == ".safetensors"
+    try:
+        return safetensors.load_file(place if is_local else hub.hf_hub_download(name, FILE))
+    except Exception as error:  # The hub's client and its HTTP library share no base class.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        where, check = ("as safetensors", "file") if is_local else ("from the Hugging Face hub", "connection")
+        raise UserError(
+            f"Cannot read {name} {where}: {cause}. "
+            f'Check the name and the {check}, or start from random weights with --set hub="".'
+        ) from error

@@ -72,7 +72,7 @@ class Cyclic(Recipe):
 
 class ResNet18(Recipe):
     hub: str = "timm/resnet18.a1_in1k"
-    """The first weights' name on the Hugging Face hub. `""` starts at random."""
+    """ResNet-18's or ResNet-34's weights: a name on the Hugging Face hub, a `.safetensors` file, or `""` for none."""
     n_stages: Annotated[int, Field(ge=1, le=4)] = 3
     """How many of the four stages are kept. At 96 px the fourth sees 3 x 3 pixels, with most of the weights."""
     hidden: Width | Literal[0] = 256
@@ -86,5 +86,8 @@ class ResNet18(Recipe):
     def body(self) -> Layers:
         return resnet([2] * self.n_stages, self.hidden)
 
-    def starting_weights(self) -> dict[str, np.ndarray]:
-        return published_weights(self.hub) if self.hub else {}
+    def start(self) -> tuple[Layers, dict[str, np.ndarray]]:
+        if not self.hub:
+            return super().start()
+        blocks, weights = published_weights(self.hub, self.n_stages)
+        return self._completed(resnet(blocks, self.hidden)), weights

@@ -1,5 +1,6 @@
 """Where settings come from: a recipe's name, a TOML or Python file, or `KEY=VALUE` text. And a run's own TOML."""
 
+import ast
 import hashlib
 import os
 import tomllib
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from ndsb.errors import UserError
+from ndsb.networks.user_code import run_recipe_file
 from ndsb.recipes.lenet import LeNet
 from ndsb.recipes.modern import Cyclic, Fast, ResNet18
 from ndsb.recipes.settings import PLACES, Listed, Recipe
@@ -31,12 +33,15 @@ class Source(NamedTuple):
     rank: Rank = Rank.GIVEN
     chosen: bool = True  # by a person: not a default, nor what a run has recorded
     functions: dict[str, Callable[..., Any]] = {}
+    code: str = ""  # of its file, without comments and layout
 
 
 def given(name: str, settings: dict[str, Any], **more: Any) -> Source:
     """With whole paths, so that the run resumes and repeats from any folder."""
-    whole = {key: _whole_path(settings[key]) for key in settings.keys() & PLACES - {"backend"}}
-    return Source(name, settings | whole, **more)
+    paths = (settings.keys() & PLACES) - {"backend"} | (
+        {"hub"} if os.path.exists(str(settings.get("hub", ""))) else set()
+    )
+    return Source(name, settings | {key: _whole_path(settings[key]) for key in paths}, **more)
 
 
 def _whole_path(name: Any) -> Any:
@@ -52,17 +57,17 @@ def read_source(source: str | os.PathLike | Callable[..., Any]) -> Source:
     if (name := os.fspath(source)) in RECIPES:
         return Source(name, {"network": name})
     if name.lower().endswith(".py"):
-        from ndsb.networks.building import read_python
-
-        build, settings = read_python(Path(name))
-        return given(name, settings | {"network": "python"}, rank=Rank.CODE, functions={"build": build})
+        functions, settings = run_recipe_file(Path(name))
+        network = {"network": "python"} if "build" in functions else {}
+        code = ast.unparse(ast.parse(Path(name).read_bytes()))
+        return given(name, settings | network, rank=Rank.CODE, functions=functions, code=code)
     if not name.lower().endswith(".toml"):
         raise UserError(f"There is no recipe {name!r}. Choose {', '.join(RECIPES)}, a .toml file or a .py file.")
     try:
         settings = tomllib.loads(text := Path(name).read_text("utf-8-sig"))
     except ValueError as error:
         raise UserError(f"{name} is not TOML in UTF-8: {error}.") from None
-    if lists_everything(settings):
+    if _lists_everything(settings):
         # What the runs of release 0.1.0 had, before these were settings.
         network = {"n_stages": 4, "hidden": 0} if settings["network"] == "resnet18" else {}
         return given(name, {"reduced_precision": False, "teacher_temperature": 1.0} | network | settings, chosen=False)
@@ -74,7 +79,7 @@ def read_settings(source: str) -> dict[str, Any]:
     return read_source(source).settings
 
 
-def lists_everything(settings: dict[str, Any]) -> bool:
+def _lists_everything(settings: dict[str, Any]) -> bool:
     """As a run's recipe.toml did up to release 0.3.1. Nobody would write all these by hand."""
     return settings.keys() >= {"network", "classes", "validation_list", "init", "unlabelled", "clip", "muon_rate"}
 

@@ -24,6 +24,7 @@ REPLACES = {
 class Resolved(NamedTuple):
     recipe: Recipe
     functions: dict[str, Callable[..., Any]]
+    code: str  # of the files that they came from
     explanation: str
 
 
@@ -38,7 +39,10 @@ def resolve(sources: Iterable[Source], settings_of: Callable[[str], dict[str, An
     `settings_of` gives that model's.
     """
     sources = sorted(sources, key=lambda source: source.rank)
+    functions = {name: function for source in sources for name, function in source.functions.items()}
     asked = _values(_winners(sources))
+    if own := functions.keys() - {"build"}:
+        sources.append(Source("Python", {"functions": sorted({*own, *asked.get("functions", ())})}, chosen=False))
     if not isinstance(network := asked.setdefault("network", "lenet"), str) or network not in KINDS:
         raise UserError(f"There is no network {network!r}. Choose {', '.join(KINDS)}.")
     kind, resumed = KINDS[network], next((source for source in sources if source.rank == Rank.RESUMED), None)
@@ -50,23 +54,35 @@ def resolve(sources: Iterable[Source], settings_of: Callable[[str], dict[str, An
     recipe, notes = _checked(kind, winners), []
 
     if recipe.takes_network and settings_of:
-        theirs, fixed = (
-            resumed.settings if resumed else settings_of(recipe.init),
-            PREPROCESSING | kind.network_settings(),
-        )
-        if keys := [key for key in sorted(fixed & recipe.model_fields_set) if getattr(recipe, key) != theirs.get(key)]:
-            notes += [
-                f"The model of --init keeps its own {', '.join(keys)}. To have yours, add --set init_layers=conv."
-            ]
+        theirs = resumed.settings if resumed else settings_of(recipe.init)
         # It may gain colour, but not lose it.
-        taken = {key for key in theirs if key in PREPROCESSING or (key == "colour" and theirs[key] is True)}
+        taken = PREPROCESSING | ({"colour"} if theirs.get("colour") is True else set())
+        fixed = taken | kind.network_settings()
+        if keys := [key for key in sorted(fixed & recipe.model_fields_set) if getattr(recipe, key) != theirs.get(key)]:
+            notes = [f"The model of --init keeps its own {', '.join(keys)}. To have yours, add --set init_layers=conv."]
         winners = {key: winners[key] for key in winners if key not in fixed or not winners[key].chosen}
-        winners |= dict.fromkeys(sorted(taken), Source("the model of --init", theirs, chosen=False))
+        winners |= dict.fromkeys(taken & theirs.keys(), Source("the model of --init", theirs, chosen=False))
         recipe = _checked(kind, winners)
     if resumed and (changed := _changes(resumed, recipe)):
         raise UserError(f"That run was started with {', '.join(changed)}. Resume it so, or choose another --out.")
-    functions = {name: function for source in sources for name, function in source.functions.items()}
-    return Resolved(recipe, functions, "\n".join([*_explained(recipe, winners), *([] if resumed else notes)]))
+    explanation = "\n".join(_explained(recipe, winners) + ([] if resumed else notes))
+    return Resolved(recipe, functions, "".join(source.code for source in sources), explanation)
+
+
+def check_runnable(resolved: Resolved) -> None:
+    """Refuse a recipe without its code, and a chosen setting that would change nothing: an ablation would mislead."""
+    recipe, functions, chosen = resolved.recipe, resolved.functions, resolved.recipe.model_fields_set
+    if missing := [
+        name for name in ["build"] * (recipe.network == "python") + recipe.functions if name not in functions
+    ]:
+        raise UserError(f"This recipe needs its function `{missing[0]}`. Name its code with --recipe FILE.py.")
+    if "build" in functions and recipe.network != "python":
+        raise UserError(f"`build` has no effect with the network {recipe.network}. Leave out one of them.")
+    idle = recipe.without_effect() | ({"minutes": "beside steps"} if recipe.steps and "steps" in chosen else {})
+    # A network's own settings are checked against the network. Turning a setting off asks for no effect.
+    for key in sorted((idle.keys() & chosen) - recipe.network_settings()):
+        if getattr(recipe, key):
+            raise UserError(f"The setting {key} has no effect {idle[key]}. Leave it out.")
 
 
 def _winners(sources: Iterable[Source]) -> dict[str, Source]:
@@ -74,8 +90,9 @@ def _winners(sources: Iterable[Source]) -> dict[str, Source]:
     for source in sources:
         said = source.settings
         replaced = {other for key in REPLACES if said.get(key) for other in REPLACES[key]}
-        if "minutes" in winners and said.get("minutes") not in (None, winners["minutes"].settings["minutes"]):
-            replaced.add("steps")  # which the earlier minutes came to
+        steps = winners.get("steps")
+        if steps and not steps.chosen and said.get("minutes") not in (None, steps.settings.get("minutes")):
+            replaced.add("steps")  # A run's record yields to another length.
         winners = {key: winners[key] for key in winners if key not in replaced} | dict.fromkeys(said, source)
     return winners
 
@@ -109,4 +126,7 @@ def _explained(recipe: Recipe, winners: dict[str, Source]) -> list[str]:
         if key in winners and winners[key].name and key not in ("network", "data", "layers"):
             text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
             lines.setdefault(winners[key].name, []).append(f"{key}={text}")
-    return [f"Recipe {recipe.network}.", *(f"  From {name}: {' '.join(said)}" for name, said in lines.items())]
+    said = [f"Recipe {recipe.network}.", *(f"  From {name}: {' '.join(part)}" for name, part in lines.items())]
+    recorded = [key for key, source in winners.items() if source.rank == Rank.GIVEN and source.settings[key]]
+    idle = [key for key in recorded if key in recipe.without_effect() and not winners[key].chosen]
+    return said + [f"  Without effect: {', '.join(idle)}"] * bool(idle)

@@ -20,9 +20,11 @@ Seed = Annotated[NonNegativeInt, Field(lt=2**63)]
 Widths = Annotated[list[Width], BeforeValidator(lambda v: [int(n) for n in v.split(",")] if isinstance(v, str) else v)]
 Stages = Annotated[list[Annotated[Widths, Field(min_length=1)]], Field(min_length=1)]
 Paths = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Names = Annotated[list[str], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)]
+Function = Literal["augment", "loss", "schedule", "updates"]
 
 # Where things are. They may move between a run's start and its end, and a model does not hold them.
-PLACES = {"data", "classes", "validation_list", "init", "teachers", "unlabelled", "backend"}
+PLACES = {"data", "labels", "classes", "validation_list", "init", "teachers", "unlabelled", "backend"}
 PREPROCESSING = {"side", "fit", "trim", "pixel_scale"}
 
 
@@ -39,6 +41,8 @@ class Recipe(BaseModel):
 
     data: list[str] = []
     """The labelled inputs."""
+    labels: str = ""
+    """A table of a person's labels, which win over the inputs' own."""
     classes: str = ""
     """A table of labels to rename, merge or drop."""
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.1
@@ -115,8 +119,8 @@ class Recipe(BaseModel):
 
     optimizer: Literal["momentum", "nesterov", "adamw", "muon"] = "adamw"
     """The update rule. With `muon`, AdamW trains the biases, the last layer and layers of up to three inputs."""
-    schedule: Literal["halving", "linear"] = "linear"
-    """`linear` rises for 5% of the run, then falls to zero. `halving` is the first post's."""
+    schedule: Literal["linear", "cosine", "constant", "halving"] = "linear"
+    """`linear` rises for 5% of the run, then falls to zero. `cosine` only falls. `halving` is the first post's."""
     learning_rate: Rate = 0.003
     """The schedule's highest rate."""
     muon_rate: Rate = 0.02
@@ -131,6 +135,12 @@ class Recipe(BaseModel):
     """The post's C: the cost gains this times the sum of squares of all parameters."""
     l2_fall: Annotated[float, Field(ge=1)] = 1.0
     """`l2` falls by this factor over the run."""
+    class_weights: Literal["", "balanced"] | dict[str, Rate] = ""
+    """What each class's images weigh in the cost: `balanced`, or a table such as `{rare = 5}`, where others are 1."""
+    frozen: Names = []
+    """Layers whose weights stay as they start. `*` stands for any letters, as in `conv*`."""
+    functions: list[Function] = []
+    """Those of a Python recipe that replace ours. A run notes them itself, and then needs that file to resume."""
 
     @staticmethod
     def defaults_for_the_job(given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -156,12 +166,19 @@ class Recipe(BaseModel):
 
     def without_effect(self) -> dict[str, str]:
         """Each setting that the others make idle, and when that is so."""
-        optimizer = f"with optimizer={self.optimizer}"
+        optimizer, own = f"with optimizer={self.optimizer}", "beside the recipe's own function `{}`".format
+        has_muon = self.optimizer == "muon" and "updates" not in self.functions
         rules = [
             (["clip"], self.optimizer != "momentum", optimizer),
             (["rho"], self.optimizer == "adamw", optimizer),
             (["weight_decay"], self.optimizer in ("momentum", "nesterov"), optimizer),
             (["muon_rate"], self.optimizer != "muon", optimizer),
+            (["optimizer", "clip", "rho", "weight_decay", "muon_rate"], "updates" in self.functions, own("updates")),
+            (["schedule"], "schedule" in self.functions, own("schedule")),
+            # Muon's rate is the schedule's, times muon_rate / learning_rate.
+            (["learning_rate"], "schedule" in self.functions and not has_muon, own("schedule")),
+            (["class_weights"], "loss" in self.functions, own("loss")),
+            (["sizes"], self.network == "python", "where `build` decides"),
             (["l2_fall"], not self.l2, "without l2"),
             (["epochs"], self.minutes or self.steps, "beside minutes or steps"),
             (["validation", "split_seed"], self.validation_list, "beside a validation_list"),
@@ -181,16 +198,18 @@ class Recipe(BaseModel):
 
     def describe(self) -> Layers:
         """The network as named layers, which `Network` builds and `model.h5` stores."""
-        layers = connect(self.body())
-        return with_sizes(layers) if self.sizes and layers else layers
+        return self._completed(self.body())
+
+    def start(self) -> tuple[Layers, dict[str, np.ndarray]]:
+        """The layers that a run begins with and, by name, any weights that do not start at random."""
+        return self.describe(), {}
 
     def body(self) -> Layers:
         """No layers, if a function of the user's builds the network."""
         return []
 
-    def starting_weights(self) -> dict[str, np.ndarray]:
-        """By name, any that do not start at random."""
-        return {}
+    def _completed(self, body: Layers) -> Layers:
+        return with_sizes(connect(body)) if self.sizes and body else connect(body)
 
 
 class Listed(Recipe):

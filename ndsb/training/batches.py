@@ -1,14 +1,16 @@
 """What a network is shown: each epoch's batches, with their augmentation and their targets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndsb.augment import Augmentation, composed, posted_copies
 from ndsb.datasets import Dataset
+from ndsb.errors import UserError
 from ndsb.inference.predictor import network_images, network_sizes
+from ndsb.networks.user_code import running_user_code
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
 
@@ -42,9 +44,10 @@ class Batches:
         training: np.ndarray,
         soft: SoftTargets | None = None,
         unlabelled: SoftTargets | None = None,
+        augment: Callable[..., Any] | None = None,
     ) -> None:
         self.recipe, self.dataset, self.training = recipe, dataset, training
-        self.soft, self.unlabelled = soft, unlabelled
+        self.soft, self.unlabelled, self.augment = soft, unlabelled, augment
         keep, self._network_images = _image_handling(recipe.backend)
         self._labelled_images = keep(dataset, training)
         self._unlabelled_images: Any = keep(unlabelled.dataset, unlabelled.indices) if unlabelled else None
@@ -76,7 +79,16 @@ class Batches:
         if (augmentation := self.recipe.augmentation) != Augmentation():
             changes.append(augmentation.draw(rng, len(pixels)))
         transforms = composed(changes) if changes else None
-        return Batch(self._network_images(pixels, self.recipe.pixel_scale, transforms), network_sizes(sizes), targets)
+        inputs = self._network_images(pixels, self.recipe.pixel_scale, transforms)
+        return Batch(_augmented(self.augment, rng, inputs) if self.augment else inputs, network_sizes(sizes), targets)
+
+
+def _augmented(augment: Callable[..., Any], rng: np.random.Generator, images: Any) -> np.ndarray:
+    with running_user_code():
+        changed = augment(rng, np.array(images))
+    if getattr(changed, "shape", None) != images.shape:
+        raise UserError(f"`augment` must return an array of the shape that it was given, {images.shape}.")
+    return np.ascontiguousarray(changed, np.float32)
 
 
 def softened(probabilities: np.ndarray, temperature: float) -> np.ndarray:

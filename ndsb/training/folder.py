@@ -5,20 +5,33 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ndsb.errors import UserError
-from ndsb.recipes.reading import Rank, Source, as_toml, read_source
+from ndsb.recipes.reading import HEADER, Rank, Source, as_toml, read_source
 from ndsb.recipes.resolving import resolve
 from ndsb.recipes.settings import PLACES, Recipe
 from ndsb.support.files import lock_or_refuse, write_bytes
 from ndsb.support.run_files import CHECKPOINT, HISTORY, MODEL, RECIPE, SCORE_FILES
 
 RUNS = Path("runs")
+WHAT_A_RUN_HAS = f"A run has the {RECIPE} and {CHECKPOINT} that it wrote."
+_LOCK = ".lock"
 
 
 def stored_settings(folder: Path) -> Source | None:
-    """Those of the run that `folder` holds, if it holds one."""
-    if not (folder / RECIPE).is_file():
+    """Those of the run that `folder` holds, if any. A person's own recipe.toml makes no run, nor does a copy."""
+    names, file = _visible(folder), folder / RECIPE
+    if not file.is_file() or not (CHECKPOINT in names or names == {RECIPE}):
         return None
-    return read_source(folder / RECIPE)._replace(name="", rank=Rank.RESUMED, chosen=False)
+    source, has_header = read_source(file), file.read_text("utf-8-sig").startswith(HEADER)
+    if CHECKPOINT in names:
+        is_a_run = has_header or not source.chosen
+    else:  # It was stopped as it began. Before the header, only its lock told.
+        is_a_run = not source.chosen and (has_header or (folder / _LOCK).exists())
+    return source._replace(name="", rank=Rank.RESUMED, chosen=False) if is_a_run else None
+
+
+def _visible(folder: Path) -> set[str]:
+    """Hidden files do not count: they are all that a run leaves if it is killed as it starts."""
+    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(".")} if folder.exists() else set()
 
 
 def write_recipe(folder: Path, recipe: Recipe) -> None:
@@ -42,10 +55,9 @@ def _numbered_runs() -> list[Path]:
 
 
 def check_free(folder: Path) -> None:
-    """Hidden files do not count: they are all that a run leaves if it is killed as it starts."""
     if stored_settings(folder):
         raise UserError(f"{folder} already holds a run. Add --resume to go on with it, or choose another --out.")
-    if folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+    if _visible(folder):
         raise UserError(f"{folder} is not empty, and holds no run. Choose a new or empty folder for --out.")
 
 
@@ -54,7 +66,7 @@ def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
     """Hold the folder, or a new numbered one, against other runs."""
     folder = folder or new_numbered_run()
     folder.mkdir(parents=True, exist_ok=True)
-    with lock_or_refuse(folder / ".lock", f"Another run is writing to {folder}."):
+    with lock_or_refuse(folder / _LOCK, f"Another run is writing to {folder}."):
         if not resume:
             check_free(folder)
             write_recipe(folder, recipe)

@@ -3,10 +3,12 @@
 import dataclasses
 import itertools
 import math
+import numbers
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -15,7 +17,8 @@ from ndsb.errors import UserError
 from ndsb.evaluation.scoring import score
 from ndsb.inference.predictor import Predictor
 from ndsb.model import Model
-from ndsb.networks.building import get_values, set_values
+from ndsb.networks.building import fitting_together, get_values, layer_of, set_values
+from ndsb.networks.user_code import running_user_code
 from ndsb.recipes.settings import PLACES
 from ndsb.support.run_files import HISTORY, MODEL
 from ndsb.support.tables import writing_table
@@ -31,6 +34,8 @@ FEWEST_SECONDS_UNSAVED, MOST_SECONDS_UNSAVED = 3, 60
 # Minutes on a small set make thousands of epochs. Then files and lines come by the clock.
 MANY_EPOCHS, SECONDS_BETWEEN_LINES = 250, 2
 SETTLING_STEPS = 40
+# Looking at every weight's step takes a few percent of a step's time.
+STEPS_BETWEEN_CLIP_COUNTS = 16
 # Clipping keeps a ruined network's loss finite. An epoch that is this much worse than guessing is ruined.
 HOPELESS_LOSS = 15.0
 # The part of `minutes` that is spent on finding how many steps fit into the rest.
@@ -41,19 +46,15 @@ class Diverged(UserError):
     pass
 
 
-class BrokenNetwork(UserError):
-    pass
-
-
 class Loop:
     """Compiles the network, and takes up from the checkpoint if there is one."""
 
     def __init__(self, job: Job, checkpoint: Checkpoint | None, folder: Path) -> None:
         self.batches, self.split, self.first, self.folder = job.batches, job.split, job.model, folder
         self.recipe, self.network = recipe, network = job.batches.recipe, job.network
-        self.dataset = job.batches.dataset
+        self.dataset, self.schedule = job.batches.dataset, job.functions.get("schedule")
         self.validation, self.steps_an_epoch = job.split.validation, job.batches.steps_an_epoch
-        self.train, self.state = compile_train(network, recipe)
+        self.train, self.state = compile_train(network, recipe, job.functions, job.class_weights)
         self.predictor = Predictor(network, recipe.pixel_scale, recipe.backend, recipe.views, fit=recipe.fit)
 
         state = get_values(self.state)
@@ -62,6 +63,8 @@ class Loop:
             self.recipe = recipe.model_copy(update={"steps": self._steps_within(60 * recipe.minutes)})
 
         self.settings = {key: value for key, value in self.recipe.in_effect().items() if key not in PLACES}
+        if Path(hub := self.settings.get("hub", "")).is_absolute():
+            self.settings["hub"] = Path(hub).name
         checkpoint = checkpoint or Checkpoint(Progress(self.settings | job.digests), state, {}, None, None)
         checkpoint.check_job(self.settings | job.digests)
         self.progress, self.kept = checkpoint.progress, checkpoint.kept
@@ -78,7 +81,15 @@ class Loop:
     def model(self) -> Model:
         """With the kept weights. A model is passed on to others, so it holds no paths."""
         training = self.settings | {"epoch": self.progress.kept_epoch}
-        return dataclasses.replace(self.first, weights=self.kept, training=training)
+        model = dataclasses.replace(self.first, weights=self.kept, training=training)
+        if model.layers:
+            return model
+        latest = get_values(self.network.variables)
+        set_values(self.network.variables, self.kept)
+        try:
+            return dataclasses.replace(model, probe=self.network.answer_probe().ravel().tolist())
+        finally:
+            set_values(self.network.variables, latest)
 
     @property
     def steps(self) -> int:
@@ -102,6 +113,8 @@ class Loop:
                 for batch in batches[progress.step - first :]:
                     loss = self._train_on(batch, epoch, progress.step)
                     self._check(loss, math.inf)
+                    if (first + len(batches) - 1 - progress.step) % STEPS_BETWEEN_CLIP_COUNTS == 0:
+                        progress.clipped.append(self._shares_clipped())
                     before, clock = clock, time.perf_counter()
                     progress.seconds += clock - before
                     progress.loss_sum += loss * len(batch)
@@ -125,22 +138,40 @@ class Loop:
             sizes,
             rng.integers(2**32, dtype=np.uint32),
             *targets,
-            np.float32(schedules.learning_rate(recipe, step, self.steps)),
+            np.float32(self._rate(step)),
             np.float32(schedules.l2_constant(recipe, step, self.steps)),
         )
         return float(loss)
 
+    def _rate(self, step: int) -> float:
+        if not self.schedule:
+            return schedules.learning_rate(self.recipe, step, self.steps)
+        with running_user_code():
+            rate = self.schedule(step, self.steps)
+        if not isinstance(rate, numbers.Real) or not 0 <= float(rate) < math.inf:
+            raise UserError(f"`schedule({step}, {self.steps})` gave {rate!r}. Return a learning rate of 0 or more.")
+        return float(rate)
+
+    @property
+    def _weights(self) -> dict[str, Any]:
+        """Each layer's filters or matrix, from the first layer to the last."""
+        return {layer_of(param): param for param in reversed(self.network.params) if param.ndim > 1}
+
+    def _shares_clipped(self) -> dict[str, float]:
+        """Of each layer's weights, those whose last step was at the clip."""
+        if not (clip := np.float32(self.settings.get("clip", 0))):
+            return {}
+        steps = {layer: self.state.get(f"{param.name}.delta") for layer, param in self._weights.items()}
+        values = {layer: np.asarray(step.get_value(borrow=True)) for layer, step in steps.items() if step is not None}
+        return {layer: np.count_nonzero(abs(value) >= clip) / value.size for layer, value in values.items()}
+
     def _warm_up(self) -> None:
         """The first call with each batch size compiles, which should count in no time. The state moves on."""
         batches, size = self.batches.of_epoch(0), self.predictor.batch_size
-        try:
+        with fitting_together():
             for batch in {len(batch): batch for batch in (batches[0], batches[-1])}.values():
                 self._train_on(batch, epoch=0, step=0)
             list(self.predictor.batches(self.dataset, self.validation[: size + len(self.validation) % size]))
-        except (ValueError, TypeError, IndexError, AssertionError) as error:
-            # PyTensor adds a page about the node that failed.
-            cause = str(error).partition("\n")[0]
-            raise BrokenNetwork(f"The network's layers do not fit together. {cause}") from error
 
     def _steps_within(self, seconds: float) -> int:
         """Time some steps and a batch of validation. The caller puts the state back."""
@@ -168,11 +199,12 @@ class Loop:
             self._write_results()
             epoch = self.progress.kept_epoch
             keys = ["learning_rate", "muon_rate"] if self.recipe.optimizer == "muon" else ["learning_rate"]
-            rates = " ".join(f"{key}={getattr(self.recipe, key) / 10:g}" for key in keys)
+            rates = " ".join(f"{key}={getattr(self.recipe, key) / 10:g}" for key in keys if key in self.settings)
+            example = "" if self.schedule else f", such as --set {rates}"
             kept = f"{self.folder / MODEL} keeps epoch {epoch}." if epoch else "No epoch was worth keeping."
             raise Diverged(
                 f"Training diverged in epoch {len(self.progress.history) + 1}: the loss is {loss:.3g}. {kept} "
-                f"Start a new run with a lower rate, such as --set {rates}."
+                f"Start a new run with a lower rate{example}."
             )
 
     def _end_epoch(self, epoch: int, train_loss: float) -> str:
@@ -189,13 +221,18 @@ class Loop:
         row = {
             "epoch": epoch + 1,
             "seconds": round(progress.seconds + time.perf_counter() - start, 3),
-            "learning_rate": schedules.learning_rate(self.recipe, epoch * self.steps_an_epoch, self.steps),
+            "learning_rate": self._rate(epoch * self.steps_an_epoch),
             "train_loss": train_loss,
             "validation_loss": scores["log_loss"],
             "validation_accuracy": scores["accuracy"],
             "validation_view_loss": scores["mean_view_loss"],
         }
+        for layer, param in self._weights.items():
+            row[f"norm_{layer}"] = float(np.linalg.norm(np.asarray(param.get_value(borrow=True), np.float64)))
+        for layer in progress.clipped[-1] if progress.clipped else ():
+            row[f"clipped_{layer}"] = float(np.mean([shares[layer] for shares in progress.clipped]))
         progress.history.append(row)
+        progress.clipped = []
         progress.loss_sum = progress.seconds = 0.0
         # The checkpoint goes first, since the other files can be made again from it.
         self._save(after_seconds=0 if last or epoch == 0 else FEWEST_SECONDS_UNSAVED)
@@ -219,6 +256,6 @@ class Loop:
             if self.written_epoch != self.progress.kept_epoch:
                 self.model.save(self.folder / MODEL)
                 self.written_epoch = self.progress.kept_epoch
-            with writing_table(self.folder / HISTORY, list(history[0])) as write_row:
+            with writing_table(self.folder / HISTORY, columns := list(history[-1])) as write_row:
                 for row in history:
-                    write_row(row.values())
+                    write_row([row.get(column, "") for column in columns])

@@ -1,6 +1,7 @@
 """From a recipe and its data to all that the loop needs."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from ndsb.inference.ensemble import load_ensemble
 from ndsb.model import Model, learnt_by, load_model
 from ndsb.networks.building import Network
 from ndsb.recipes import Recipe
+from ndsb.recipes.resolving import Resolved
+from ndsb.support.wording import name_some
 from ndsb.training.batches import Batches
 from ndsb.training.checkpoints import Checkpoint
 from ndsb.training.distillation import ask_teachers, digest_of
@@ -30,25 +33,26 @@ class Job(NamedTuple):
     split: Split
     model: Model  # before its first step
     network: Network
+    functions: dict[str, Any]  # a Python recipe's
+    class_weights: np.ndarray | None
     digests: dict[str, str]  # of what must be the same when the run resumes
 
 
 def prepare(
-    recipe: Recipe,
+    resolved: Resolved,
     data: Sequence[Path] | Sequence[Record],
-    functions: dict[str, Any],
     checkpoint: Checkpoint | None,
     say: Say,
     show: bool,
 ) -> Job:
-    if recipe.unlabelled and not recipe.teachers:
-        raise UserError("Unlabelled images need a model to label them. Add --set teachers=MODEL.")
+    recipe, functions = resolved.recipe, resolved.functions
     begun, build = checkpoint.model if checkpoint else None, functions.get("build")
     earlier = begun or (load_model(recipe.init) if recipe.init else None)
     teachers = load_ensemble(list(map(Path, recipe.teachers)), backend=recipe.backend) if recipe.teachers else None
     models = [*([earlier] if earlier else []), *(member.model for member in (teachers.members if teachers else []))]
 
-    images = select_images(data, merges=Path(recipe.classes) if recipe.classes else None)
+    merges, labels = (Path(name) if name else None for name in (recipe.classes, recipe.labels))
+    images = select_images(data, merges=merges, labels=labels)
     colour = have_colour(images.records) if recipe.colour == "auto" else recipe.colour
     way = begun.preprocessing if begun else Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
     dataset = _announced(load_dataset(images, way, show), say)
@@ -62,6 +66,10 @@ def prepare(
         model, network = begun, new_network(begun.layers, build, way, dataset.classes, recipe.seed)
     else:
         model, network = first_model(recipe, way, dataset.classes, build, earlier)
+        if earlier and recipe.takes_network and (gone := sorted({*earlier.classes} - {*dataset.classes})):
+            say(
+                f"Classes of --init that are dropped, since the data has none of them ({len(gone)}): {name_some(gone)}."
+            )
     learnt = [learnt_by(models), dataset.fingerprints[split.training]]
 
     soft = unlabelled = None
@@ -69,7 +77,7 @@ def prepare(
         say("The teachers are labelling the images.")
         ask = partial(ask_teachers, teachers, dataset.classes, recipe.teacher_temperature, show)
         soft = ask(images, dataset, split.training)
-    if places := list(map(Path, recipe.unlabelled)):
+    if teachers and (places := list(map(Path, recipe.unlabelled))):
         pool = _announced(load_dataset(others := select_images(places, labelled=False), way, show), say)
         usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, split.training, axis=0)))
         if not len(usable):
@@ -87,7 +95,24 @@ def prepare(
         class_sizes=np.bincount(dataset.labels[split.training], minlength=len(dataset.classes)).tolist(),
     )
     digests = {"images": dataset.digest, "teachers or unlabelled images": digest_of(teachers, unlabelled)}
-    return Job(Batches(recipe, dataset, split.training, soft, unlabelled), split, model, network, digests)
+    if resolved.code:
+        digests["code"] = hashlib.sha256(resolved.code.encode()).hexdigest()
+    batches = Batches(recipe, dataset, split.training, soft, unlabelled, functions.get("augment"))
+    return Job(batches, split, model, network, functions, _class_weights(recipe, model), digests)
+
+
+def _class_weights(recipe: Recipe, model: Model) -> np.ndarray | None:
+    """Scaled so that the training images' mean weight is 1, which keeps the learning rate's meaning."""
+    asked, sizes = recipe.class_weights, np.array(model.class_sizes)
+    if not asked:
+        return None
+    if isinstance(asked, str):
+        weights = 1 / np.maximum(sizes, 1)
+    elif unknown := sorted(asked.keys() - {*model.classes}):
+        raise UserError(f"class_weights names {name_some(unknown)}. The classes are {name_some(model.classes)}.")
+    else:
+        weights = np.array([asked.get(name, 1) for name in model.classes])
+    return (weights / np.average(weights, weights=sizes)).astype(np.float32)
 
 
 def _announced(dataset: Dataset, say: Say) -> Dataset:

@@ -13,15 +13,16 @@ from ndsb.evaluation.calibration import calibrated
 from ndsb.evaluation.scoring import score_run
 from ndsb.model import Model
 from ndsb.networks.building import set_values
+from ndsb.networks.user_code import FUNCTIONS
 from ndsb.ops import backends
 from ndsb.recipes import Recipe
 from ndsb.recipes.reading import Rank, Source, given
-from ndsb.recipes.resolving import resolve
+from ndsb.recipes.resolving import check_runnable, resolve
 from ndsb.support import progress
-from ndsb.support.run_files import MODEL, RECIPE
+from ndsb.support.run_files import CHECKPOINT, MODEL, RECIPE
 from ndsb.training.checkpoints import read_checkpoint
 from ndsb.training.folder import check_free, claim, stored_settings
-from ndsb.training.loop import BrokenNetwork, Diverged, Loop
+from ndsb.training.loop import Diverged, Loop
 from ndsb.training.preparing import Say, prepare
 from ndsb.training.transfer import settings_of
 
@@ -43,54 +44,54 @@ def train(
     records: Sequence[Record] = (),
     resume: bool = False,
     quiet: bool = False,
-    build: Callable[..., Any] | None = None,
+    **functions: Callable[..., Any] | None,
 ) -> Result:
     """Train on `records`, or else the recipe's `data`, or else generated images, and write the run folder `out`.
 
-    `build` is the network of a "python" recipe. With `resume`, a run that `out` holds goes on from its checkpoint.
+    `functions` are those of a Python recipe: `build`, `loss`, `schedule`, `updates` and `augment`.
+    With `resume`, a run that `out` holds goes on from its checkpoint.
     """
     say: Say = (lambda _: None) if quiet else progress.say
     folder = None if out is None else Path(out)
+    if unknown := functions.keys() - set(FUNCTIONS):
+        raise TypeError(f"train() got an unexpected keyword argument {min(unknown)!r}")
     if isinstance(recipe, Recipe):
         chosen = recipe.model_dump(include=recipe.model_fields_set | {"network"})
-        recipe = [given("the recipe", chosen, functions={"build": build} if build else {})]
+        recipe = [given("the recipe", chosen, functions={name: f for name, f in functions.items() if f})]
     stored = stored_settings(folder) if resume and folder else None
     has_data = records or any(source.settings.get("data") for source in recipe)
     weaker = [stored] if stored else [] if has_data else [DEMO]
-    recipe, functions, explanation = resolve([*weaker, *recipe], settings_of)
-    if (recipe.network == "python") != ("build" in functions):
-        raise UserError(
-            'A recipe whose network is "python" needs its code, and no other does. Name it with --recipe FILE.py.'
-        )
+    check_runnable(resolved := resolve([*weaker, *recipe], settings_of))
+    recipe = resolved.recipe
     backends.choose(recipe.backend)
     if folder and not stored:
         check_free(folder)
     checkpoint = read_checkpoint(folder) if folder and stored else None
-    say(explanation)
+    say(resolved.explanation)
 
     with TemporaryDirectory() as scratch:
         data: Sequence[Any] = records or list(map(Path, recipe.data))
         if is_demo := not data:
             say("No DATA was named, so this is a demo on generated images. They are drawings, not real plankton.")
             data = [generate(Path(scratch))]
-        job = prepare(recipe, data, functions, checkpoint, say, show=not quiet)
+        job = prepare(resolved, data, checkpoint, say, show=not quiet)
         with claim(folder, recipe, resume=bool(stored)) as folder:
             try:
                 say(f"{'Resuming' if stored else 'Writing to'} {folder}. A new network compiles for up to a minute.")
                 loop = Loop(job, checkpoint, folder)
                 loop.run(say, show_bar=not quiet)
                 return _finish(loop, is_demo)
-            except BrokenNetwork:
-                # The mended recipe should be able to use the same folder.
-                if not stored:
-                    (folder / RECIPE).unlink()
-                raise
             except Diverged:
                 if loop.kept:
                     _finish(loop, is_demo)
                 raise
+            except UserError:
+                # The mended recipe should be able to use the same folder.
+                if not stored and not (folder / CHECKPOINT).exists():
+                    (folder / RECIPE).unlink()
+                raise
             except (KeyboardInterrupt, OSError) as stop:
-                code = " --recipe FILE.py" if functions else ""
+                code = " --recipe FILE.py" if resolved.functions else ""
                 stop.add_note(f"To go on: python -m ndsb.train --resume --out {shlex.quote(str(folder))}{code}")
                 raise
 

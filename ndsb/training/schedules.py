@@ -1,5 +1,7 @@
 """How the learning rate and the L2 constant change."""
 
+import math
+
 from ndsb.recipes import Recipe
 
 # The first post's schedule, in its own epochs.
@@ -14,6 +16,10 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
         epoch = step * POSTED_EPOCHS // steps
         halvings = 1 + (epoch - OPENING_EPOCHS) // EPOCHS_A_HALVING
         return recipe.learning_rate * max(0.5**halvings, LOWEST_FRACTION)
+    if recipe.schedule == "constant":
+        return recipe.learning_rate
+    if recipe.schedule == "cosine":
+        return recipe.learning_rate * (1 + math.cos(math.pi * step / steps)) / 2
     progress = (step + 0.5) / steps
     return recipe.learning_rate * min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 

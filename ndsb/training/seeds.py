@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ndsb.errors import UserError
-from ndsb.evaluation.job import write_evaluation
+from ndsb.evaluation.job import score_seeds
 from ndsb.inference.ensemble import load_ensemble
 from ndsb.model import member_folder, member_folders
 from ndsb.recipes.reading import Source
-from ndsb.recipes.resolving import resolve
+from ndsb.recipes.resolving import check_runnable, resolve
 from ndsb.support.progress import say
 from ndsb.training import train
 from ndsb.training.folder import check_free, new_numbered_run, stored_settings
@@ -25,7 +25,8 @@ def train_seeds(
     sources: Sequence[Source], count: int, out: Path | None, resume: bool, run_all: RunAll | None
 ) -> tuple[Path, dict[str, Any]]:
     """The ensemble's folder and its metrics."""
-    recipe = resolve(sources).recipe
+    check_runnable(resolved := resolve(sources))
+    recipe = resolved.recipe
     if resume and not (recipe.data and out):
         raise UserError("To resume an ensemble, give its whole command again, with DATA, --resume and --out.")
     if not recipe.data:
@@ -60,7 +61,8 @@ def train_seeds(
 
     code = [Path(source.name) for source in sources if "build" in source.functions][-1:]
     ensemble = load_ensemble(member_folders(folder), code, backend=recipe.backend)
-    return folder, write_evaluation(folder, list(map(Path, recipe.data)), recipe.validation_list or None, ensemble)
+    data, labels = list(map(Path, recipe.data)), Path(recipe.labels) if recipe.labels else None
+    return folder, score_seeds(folder, data, ensemble, labels)
 
 
 def _rehearse(sources: Sequence[Source]) -> None:

@@ -40,31 +40,52 @@ def first_model(
     recipe: Recipe, way: Preprocessing, classes: list[str], build: Builder | None, earlier: Model | None
 ) -> tuple[Model, Network]:
     """The model before its first step, and its network."""
-    whole = recipe.takes_network
-    layers, published = (earlier.layers, {}) if earlier and whole else (recipe.describe(), recipe.starting_weights())
+    if earlier and recipe.takes_network and earlier.layers and build:
+        raise UserError("`build` has no effect, since --init brings its own network. Add --set init_layers=conv.")
+    layers, published = (earlier.layers, {}) if earlier and recipe.takes_network else recipe.start()
     network = new_network(layers, build, way, classes, recipe.seed, published)
+    if not layers:
+        _check_built(recipe, network)
     _copy(_fitting(published, network), network)
     if earlier:
-        _copy(_taken(earlier, network, whole, classes), network)
+        _copy(_whole(earlier, network, classes) if recipe.takes_network else _convolutions(earlier, network), network)
     return Model(layers, way, recipe.pixel_scale, classes, get_values(network.variables)), network
 
 
-def _taken(earlier: Model, network: Network, whole: bool, classes: list[str]) -> dict[str, np.ndarray]:
+def _check_built(recipe: Recipe, network: Network) -> None:
+    if "sizes" in recipe.model_fields_set and recipe.sizes != network.uses_sizes:
+        uses = "uses" if network.uses_sizes else "does not use"
+        raise UserError(f"The setting sizes has no effect, since `build` {uses} `inputs.sizes`. Leave it out.")
+    rows = network.answer_probe()
+    if rows.min() >= 0 and np.allclose(rows.sum(axis=1), 1, atol=1e-4):
+        raise UserError("`build` returns probabilities. Return the logits, such as a LogisticLayer's `logits`.")
+
+
+def _whole(earlier: Model, network: Network, classes: list[str]) -> dict[str, np.ndarray]:
+    """In the last layer, each class that remains keeps its own weights."""
+    weights = _fitting(earlier.weights, network)
+    last = [] if earlier.classes == classes else network.last_params
+    if unfit := network.variables.keys() - {param.name for param in last} - weights.keys():
+        raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
+    # A user's own code chooses for itself.
+    from_zero = earlier.layers and any(param.ndim == 2 and len(param.get_value()) >= MANY_FEATURES for param in last)
+    remaining = [name for name in classes if name in earlier.classes]
+    ours, theirs = ([names.index(name) for name in remaining] for names in (classes, earlier.classes))
+    for param in last:
+        weights[param.name] = value = np.zeros_like(param.get_value()) if from_zero else param.get_value()
+        old = earlier.weights.get(param.name)
+        if old is not None and value.ndim and old.shape == (*value.shape[:-1], len(earlier.classes)):
+            value[..., ours] = old[..., theirs]
+    return weights
+
+
+def _convolutions(earlier: Model, network: Network) -> dict[str, np.ndarray]:
     fitting = _fitting(earlier.weights, network)
-    if whole:
-        new = [] if earlier.classes == classes else network.last_params
-        names = set(network.variables) - {param.name for param in new}
-        if unfit := names - set(fitting):
-            raise UserError(f"The model of --init has no {min(unfit)} that fits this network. Name its own FILE.py.")
-        # A user's own code chooses for itself.
-        if earlier.layers and any(param.ndim == 2 and len(param.get_value()) >= MANY_FEATURES for param in new):
-            return fitting | {param.name: np.zeros_like(param.get_value()) for param in new}
-    else:
-        filters = {name for name, value in fitting.items() if value.ndim == 4}
-        names = filters | ({re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters} & set(fitting))
-        if not names:
-            raise UserError("No convolution of --init has the name and shape of one in this network. Leave it out.")
-    return {name: fitting[name] for name in names}
+    filters = {name for name, value in fitting.items() if value.ndim == 4}
+    if not filters:
+        raise UserError("No convolution of --init has the name and shape of one in this network. Leave it out.")
+    biases = {re.sub(r"W(#\d+)?$", r"b\1", name) for name in filters}
+    return {name: fitting[name] for name in (filters | biases) & fitting.keys()}
 
 
 def _fitting(weights: dict[str, np.ndarray], network: Network) -> dict[str, np.ndarray]:

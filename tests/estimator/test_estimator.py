@@ -91,6 +91,16 @@ def test_a_frozen_model_gives_named_features_in_a_pipeline(tiny, data):
     assert features.shape == (36, len(loaded.get_feature_names_out())) == (36, 6)
 
 
+def test_any_layers_output_is_given_by_name(tiny, data):
+    loaded = ndsb.load(tiny.run)
+    maps, features = (loaded.layer_output(data[0], name) for name in ("conv", "sized"))
+    assert maps.shape == (36, 4, 7, 7)
+    np.testing.assert_allclose(maps.mean(axis=(2, 3)), features[:, :4], atol=1e-6)
+    np.testing.assert_allclose(features, loaded.transform(data[0]), atol=1e-6)
+    with pytest.raises(UserError, match="conv, joined, sized, out"):
+        loaded.layer_output(data[0], "conv2")
+
+
 def test_pandas_goes_in_and_comes_out(quick, data):
     pandas = pytest.importorskip("pandas")
     paths, labels = pandas.Series(data[0], index=range(5, 41)), pandas.Series(data[1], dtype="category")

@@ -61,10 +61,42 @@ def test_a_run_from_before_it_could_drop_stages_keeps_all_four(tmp_path):
     assert (recipe.n_stages, recipe.hidden, recipe.teacher_temperature) == (4, 0, 1)
 
 
+def saved_resnet(path, blocks, **changes):
+    """Two stages, with PyTorch's names and shapes."""
+    shapes = {"conv1": (64, 3, 7, 7), "bn1": 64}
+    for stage, (count, maps) in enumerate(zip(blocks, (64, 128), strict=True), 1):
+        for index in range(count):
+            own = {"conv1": (maps, maps if index else 64, 3, 3), "bn1": maps, "conv2": (maps, maps, 3, 3), "bn2": maps}
+            if (stage, index) == (2, 0):
+                own |= {"downsample.0": (128, 64, 1, 1), "downsample.1": 128}
+            shapes |= {f"layer{stage}.{index}.{part}": shape for part, shape in own.items()}
+    tensors, rng = {}, np.random.default_rng(0)
+    for layer, shape in (shapes | changes).items():
+        roles = ["weight", "bias", "running_mean", "running_var"] if isinstance(shape, int) else ["weight"]
+        tensors |= {f"{layer}.{role}": rng.random(shape, np.float32) for role in roles if shape}
+    pytest.importorskip("safetensors.numpy").save_file(tensors, path)
+    return make_recipe("resnet18", hub=str(path), n_stages=2), tensors
+
+
+def test_a_local_file_of_resnet34_brings_all_its_blocks(tmp_path):
+    recipe, tensors = saved_resnet(tmp_path / "mine.safetensors", [3, 4])
+    weights = first_model(recipe, Preprocessing(32, colour=True), ["a", "b"], None, None)[0].weights
+    np.testing.assert_array_equal(weights["layer2.3.conv2_W"], tensors["layer2.3.conv2.weight"][..., ::-1, ::-1])
+    np.testing.assert_array_equal(weights["layer1.2.bn1_variance"], tensors["layer1.2.bn1.running_var"])
+
+
+@pytest.mark.parametrize(
+    "changes", [{"layer1.0.conv1": (64, 64, 1, 1)}, {"conv1": None}, {"layer2.1.se.fc1": (8, 128, 1, 1)}]
+)
+def test_weights_of_another_kind_of_resnet_are_refused(changes, tmp_path):
+    with pytest.raises(UserError, match=f"do not fit: {min(changes)}_W"):
+        saved_resnet(tmp_path / "other.safetensors", [2, 2], **changes)[0].start()
+
+
 def test_a_hub_that_cannot_be_reached_is_named(monkeypatch):
     def refuse(*_):
         raise ConnectionError("Connection refused.")
 
     monkeypatch.setattr(hub, "hf_hub_download", refuse)
     with pytest.raises(UserError, match=r"timm/resnet18.a1_in1k .* Connection refused"):
-        make_recipe("resnet18").starting_weights()
+        make_recipe("resnet18").start()

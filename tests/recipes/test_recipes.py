@@ -22,6 +22,12 @@ def test_203_epochs_give_the_posts_learning_rates():
     assert spells == [(0.04, 3), *((0.02 / 2**k, 20) for k in range(8)), (pytest.approx(0.0001), 40)]
 
 
+def test_constant_and_cosine_rates():
+    constant, cosine = (make_recipe("fast", schedule=name, learning_rate=0.4) for name in ("constant", "cosine"))
+    assert [schedules.learning_rate(constant, step, 6) for step in (0, 5)] == [0.4, 0.4]
+    assert [schedules.learning_rate(cosine, step, 6) for step in (0, 2, 3, 6)] == pytest.approx([0.4, 0.3, 0.2, 0])
+
+
 def test_the_l2_constant_falls():
     recipe = make_recipe("lenet", l2=1e-3, l2_fall=100)
     assert [schedules.l2_constant(recipe, step, 10) for step in (0, 5, 10)] == pytest.approx([1e-3, 1e-4, 1e-5])
@@ -162,6 +168,14 @@ def test_any_recipe_can_be_told_the_size(name, settings, rows):
     logits = outputs(network, np.zeros((2, 1, 20, 20), np.float32), network.prediction_logits)
     assert logits.shape == (rows, 3) and abs(logits[0] - logits[1]).max() > 1e-3
     np.testing.assert_allclose(logits, np.tile(logits[:2], (rows // 2, 1)), atol=1e-6)
+
+
+def test_the_layers_outputs_are_one_prediction_graph():
+    network = Network(MODERN, 8, 3)
+    images, logits = np.random.default_rng(0).random((2, 1, 8, 8), np.float32), network.outputs["layer7"]
+    np.testing.assert_array_equal(outputs(network, images, logits), outputs(network, images, network.prediction_logits))
+    gradient = outputs(network, images, pytensor.grad(logits[:, 0].sum(), network.outputs["shape"]))
+    np.testing.assert_allclose(gradient[0], 0.9 * network.variables["layer7_W"].get_value()[:8, 0], atol=1e-6)
 
 
 def test_fast_suits_its_defaults_to_the_job_and_keeps_what_was_asked():

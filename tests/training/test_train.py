@@ -20,6 +20,7 @@ from ndsb.datasets import Preprocessing, generate, load_dataset, matches
 from ndsb.model import load_model, storage
 from ndsb.train import main
 from ndsb.training import loop
+from ndsb.training.checkpoints import read_checkpoint
 
 TINY = ["--set", "side=20", "nkerns=[4,6]", "filters=[3,4]", "hidden=12", "batch_size=8", "rotation=30.0"]
 
@@ -46,7 +47,7 @@ def rows(path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def assert_same_result(run, other):
@@ -66,6 +67,17 @@ def test_the_metrics_follow_from_validation_csv_which_holds_the_best_epoch(unbro
     assert metrics["accuracy"] == np.mean([max(classes, key=lambda c: float(row[c])) == row["label"] for row in table])
     assert metrics["log_loss"] == pytest.approx(min(history)) and min(history) < metrics["mean_view_loss"]
     assert len(history) == 4 and metrics["skipped"] == 0
+
+
+def test_the_history_has_each_layers_norm_and_share_of_clipped_steps(unbroken):
+    last, state = rows(unbroken / "history.csv")[-1], read_checkpoint(unbroken).state
+    layers = ["layer0", "layer1", "layer_h0", "layer_logistic"]
+    assert list(last)[7:] == [f"{what}_{layer}" for what in ("norm", "clipped") for layer in layers]
+    for layer in layers:
+        assert float(last[f"norm_{layer}"]) == pytest.approx(np.linalg.norm(state[f"{layer}_W"]))
+        # An epoch of six steps is sampled once, at its end.
+        assert float(last[f"clipped_{layer}"]) == np.mean(abs(state[f"{layer}_W.delta"]) == np.float32(0.0004))
+    assert 0 < float(rows(unbroken / "history.csv")[0]["clipped_layer_logistic"]) < 1
 
 
 def test_a_run_ends_with_its_report(unbroken):
@@ -167,6 +179,24 @@ def test_another_run_is_never_overwritten(data, unbroken, tmp_path, capsys):
     assert contents(unbroken) | {".lock": 0} == before | {".lock": 0}
 
 
+@pytest.mark.parametrize("others", [[], ["history.csv", "model.h5", "report.html"], ["checkpoint.h5"]])
+@pytest.mark.parametrize("options", [[], ["--resume"], ["--seeds=2"], ["--seeds=2", "--resume"]])
+def test_a_persons_own_recipe_makes_no_run(data, others, options, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ["recipe.toml", *others]:
+        Path(name).write_text('network = "lenet"  # mine')
+    before = contents(tmp_path)
+    message = refused([data, "--recipe=recipe.toml", "--out=.", *options], capsys)
+    assert "holds no run" in message and "--resume" not in message and contents(tmp_path) == before
+
+
+def test_nor_does_a_copy_of_a_runs_recipe_among_a_persons_files(unbroken, tmp_path, capsys):
+    shutil.copy(unbroken / "recipe.toml", tmp_path)
+    (tmp_path / "report.html").write_text("mine")
+    assert "no run to resume" in refused(["--resume", "--out", tmp_path], capsys)
+    assert (tmp_path / "report.html").read_text() == "mine"
+
+
 @pytest.mark.parametrize("damage", ["cut", "empty", "gone", 0.02, 0.3, 0.9])
 def test_a_damaged_checkpoint_is_refused_and_nothing_is_lost(unbroken, damage, tmp_path, capsys):
     run = shutil.copytree(unbroken, tmp_path / "run")
@@ -223,6 +253,7 @@ def test_unreadable_images_are_named_and_skipped(data, unbroken, tmp_path, capsy
         (["--set", "nkerns=1,2"], "one number for each of the 4 filters"),
         (["--set", "side=20"], "too small"),
         (["--set", "activation=swish"], "activation cannot be 'swish'"),
+        (["--set", "optimizer=adamw", "clip=0.1"], "clip has no effect with optimizer=adamw"),
         (["--epochs", "0"], "epochs cannot be 0"),
         (["--validation", "1"], "validation cannot be 1"),
         (["--recipe", "alexnet"], "There is no recipe 'alexnet'"),
@@ -330,6 +361,8 @@ def test_any_layer_name_survives_in_the_model(data, tmp_path):
     [
         ("r.toml", 'batch_size = 7\nlayers = [{type = "cyclic_pool"}, {type = "logistic"}]', "is not four views"),
         ("r.py", "def build(rng, inputs, n_classes):\n    return oops", "r.py, line 2: NameError"),
+        ("r.py", "def half():\n    return 1 / 0\nbuild = lambda *_: half()", "line 2: ZeroDivisionError"),
+        ("r.py", "schedule = 'cosine'", "a dict `settings`"),
         ("r.py", "def build(:", "SyntaxError"),
         (
             "r.py",

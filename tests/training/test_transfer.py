@@ -133,6 +133,17 @@ def test_a_new_last_layer_on_many_features_starts_by_favouring_no_class(tiny, tm
     assert result.metrics["log_loss"] == pytest.approx(np.log(3))
 
 
+def test_classes_that_remain_keep_their_weights_and_dropped_ones_are_named(tiny, tmp_path, capsys):
+    (table := tmp_path / "classes.csv").write_text("label,new_label\nCératium,zz\n", "utf-8")
+    options = [f"--init={tiny.run}", f"--classes={table}", f"--out={tmp_path / 'run'}", "--set", "learning_rate=1e-30"]
+    assert main([f"--recipe={tiny.run / 'recipe.toml'}", *options]) == 0
+    assert "the data has none of them (1): Cératium." in capsys.readouterr().err
+    before, after = tiny.model.weights, load_model(tmp_path / "run").weights
+    for name in ("out_W", "out_b"):
+        np.testing.assert_allclose(after[name][..., :2], before[name][..., [0, 2]], atol=1e-20)
+        assert not np.allclose(after[name][..., 2], before[name][..., 1])
+
+
 def test_a_run_resumes_after_a_release_has_replaced_pretrained(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("ndsb.model.stored.PRETRAINED", shipped := variant(tiny, tmp_path / "shipped.h5"))
     student(tiny.data, tmp_path / "whole", init="pretrained", epochs=3)
