@@ -1,6 +1,5 @@
 """A raw FlowCam run: a `.lst` that says where each particle lies in the run's collages, and a summary."""
 
-import io
 import itertools
 import posixpath
 import re
@@ -15,7 +14,7 @@ from ndsb.datasets.images.decoding import Picture, UnreadableImage
 from ndsb.datasets.records import Record, failed_record
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.source import Contents, Source
-from ndsb.support.tables import LONGEST_LINE
+from ndsb.support.tables import LONGEST_LINE, decoded
 
 BOX = ("image_x", "image_y", "image_w", "image_h")
 SUMMARY, SETTINGS = "_run_summary.txt", ".ctx"
@@ -60,7 +59,7 @@ class FlowCam(Source):
         reading.sample_folders.setdefault(sample, set()).add(tree.title)
         reading.tables.append(tree.file(index).location)
         collages: dict[str, File | None] = {}
-        for count, row in enumerate(_rows(tree.file(index)), 1):
+        for count, row in enumerate(_rows(tree, index), 1):
             try:
                 id_, box = f"{sample}_{int(row['id']):05}", tuple(int(row[key]) for key in BOX)
                 collage = row["collage_file"]
@@ -88,9 +87,9 @@ def _is_list(file: File) -> bool:
     return False
 
 
-def _rows(file: File) -> Iterator[dict[str, str]]:
+def _rows(tree: Tree, index: str) -> Iterator[dict[str, str]]:
     """A row with too few or too many cells is empty."""
-    with io.TextIOWrapper(open_stream(file), "utf-8", "replace") as text:
+    with decoded(open_stream(tree.file(index)), tree.title_of(index)) as text:
         lines = filter(None, (line.strip() for line in iter(partial(text.readline, LONGEST_LINE), "")))
         count = "".join(itertools.islice(lines, 1, 2)).partition("|")[2]
         fields = [line.partition("|")[0] for line in itertools.islice(lines, int(count) if count.isdecimal() else 0)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ndsb.datasets.files.locations import open_stream
 from ndsb.datasets.files.trees import Tree
-from ndsb.datasets.labels import LABEL_COLUMNS, label_of
+from ndsb.datasets.labels import LABEL_COLUMNS, are_classes, label_of
 from ndsb.datasets.records import Record, failed_record, is_image
 from ndsb.datasets.samples import SAMPLE_COLUMNS, Sample
 from ndsb.datasets.sources.folders import is_counted_elsewhere
@@ -261,8 +261,6 @@ def _with_folders_as_classes(names: list[str], rows: list[Row], title: str) -> l
     if all(row.by_person or not row.label for row in rows):
         return rows
     folders = [posixpath.basename(posixpath.dirname(name)) for name in names]
-    from ndsb.datasets.selection import _are_classes as are_classes  # TEMPORARY
-
     if not are_classes({*folders} - {""}, {row.label for row in rows if row.label}, title):
         return rows
     return [
