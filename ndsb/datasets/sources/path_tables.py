@@ -192,7 +192,7 @@ class Description:
                 yield key, described
             elif not row and not alone and key not in exports:
                 without_label += 1
-        for sample in parted & reading.samples.keys():
+        for sample in filter(None, parted & reading.samples.keys()):
             if sample in whole or not alone:
                 reading.samples[sample] = Sample(
                     reason="a table keeps only some of its images in it; give the volume with --samples"
