@@ -29,8 +29,8 @@ class PixelFile:
     """Square images stored one after another. Threads may read at the same time."""
 
     def __init__(self, file: Any, shape: tuple[int, ...]) -> None:
-        """`file` is a descriptor or a binary stream, and is closed with this object."""
-        self._file = open(file, "rb", buffering=0) if isinstance(file, int) else file  # noqa: SIM115
+        """`file` is an open binary stream, and is closed with this object."""
+        self._file = file
         self._shape, self._lock = shape, threading.Lock()
         weakref.finalize(self, self._file.close)
 

@@ -7,7 +7,7 @@ from sys import intern
 from typing import NamedTuple
 
 from ndsb.errors import UserError
-from ndsb.support.tables import is_missing, reading_table
+from ndsb.support.tables import Columns, is_missing, reading_table
 from ndsb.support.wording import name_some
 
 ID_COLUMNS = (
@@ -90,5 +90,24 @@ def check_ids(path: Path, listed: Collection[str], ids: Iterable[str], note: Cal
         note(f"Rows of {path} that match no image, and are not used: {len(unmatched):,} ({name_some([*unmatched])}).")
 
 
-def _is_header(columns: list[str]) -> bool:
-    return bool({*columns} & {*ID_COLUMNS} and {*columns} & {*LABEL_COLUMNS})
+def are_classes(folders: Collection[str], names: Collection[str], title: str) -> bool:
+    """Folders are samples unless the labels show otherwise."""
+    folders, names = ({name.casefold() for name in group} for group in (folders, names))
+    shared, others = folders & names, folders - names
+    if not shared or (_are_numbered(others) and not _are_numbered(shared)):  # as in st1, st2, bubbles
+        return False
+    if 2 * len(shared) >= min(len(folders), len(names)):
+        return True
+    raise UserError(
+        f"It is not clear whether the folders in {title} are classes or samples: the labels name only "
+        f"{name_some(sorted(shared))}. If they are samples, rename that or move it out. If they are classes, "
+        f"start a folder with one image for each of {name_some(sorted(names - shared))}."
+    )
+
+
+def _are_numbered(names: Collection[str]) -> bool:
+    return 2 * sum(any(map(str.isdigit, name)) for name in names) > len(names)
+
+
+def _is_header(columns: Columns) -> bool:
+    return bool(columns.first(ID_COLUMNS) and columns.first(LABEL_COLUMNS))

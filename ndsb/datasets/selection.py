@@ -1,16 +1,16 @@
 """Which images a job is about, and under which labels: the inputs' own, then a person's, then the merged classes."""
 
 import posixpath
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ndsb.datasets.labels import Label, check_ids, read_labels
+from ndsb.datasets.labels import Label, are_classes, check_ids, read_labels
 from ndsb.datasets.listing import list_images
 from ndsb.datasets.merges import read_merges
 from ndsb.datasets.records import Record
 from ndsb.errors import UserError
+from ndsb.support.tables import speller
 from ndsb.support.wording import name_some
 
 
@@ -33,25 +33,28 @@ def select_images(
     """`labels` is a person's table. `merges` gives each label's class, or "" to drop it, or is a table that does."""
     paths = [path for path in inputs if not isinstance(path, Record)]
     notes: list[str] = []
+    tables = [table for table in (labels, merges) if isinstance(table, Path)]
     if records := [record for record in inputs if isinstance(record, Record)]:
         if labels:
             records = _relabelled([(record.id, record) for record in records], labels, read_labels(labels), notes)
     elif labels and labelled:
         given = read_labels(labels)
-        records = _relabelled(_all_images(paths, given, notes), labels, given, notes)
+        records = _relabelled(_all_images(paths, tables, given, notes), labels, given, notes)
     else:
-        records = list(list_images(paths, labelled, notes.append))
+        records = list(list_images(paths, labelled, notes.append, tables))
     selection = Selection(paths, records, labelled, notes)
     if isinstance(merges, Path):
         merges = read_merges(merges, {record.label for record in records if record.label})
     return _merged(selection, merges) if merges else selection
 
 
-def _all_images(paths: list[Path], given: Mapping[str, Label], notes: list[str]) -> list[tuple[str, Record]]:
+def _all_images(
+    paths: list[Path], tables: list[Path], given: Mapping[str, Label], notes: list[str]
+) -> list[tuple[str, Record]]:
     """Each image's id in `predict`, and its record as `train` has it, or without a label if it has none of its own."""
-    seen = list_images(paths, labelled=False, note=notes.append)
+    seen = list_images(paths, labelled=False, note=notes.append, ignore=tables)
     names = {label.name for label in given.values() if label.is_class}
-    own = {_identity(record): record for path in paths for record in _own_records(path, names, notes)}
+    own = {_identity(record): record for path in paths for record in _own_records(path, tables, names, notes)}
     images = [(record.id, own.pop(_identity(record), record)) for record in seen]
     images += [(record.id, record) for record in own.values()]
     if len({record.id for _, record in images}) < len(images):  # Several inputs share a path.
@@ -64,38 +67,19 @@ def _identity(record: Record) -> tuple[str, str]:
     return posixpath.basename(record.id), repr(record.read)
 
 
-def _own_records(path: Path, names: Collection[str], notes: list[str]) -> list[Record]:
+def _own_records(path: Path, tables: list[Path], names: Collection[str], notes: list[str]) -> list[Record]:
     try:
-        listing = list_images([path], labelled=True, note=lambda _: None)
+        listing = list_images([path], labelled=True, note=lambda _: None, ignore=tables)
     except UserError:  # It has no labels. Any other fault has shown in listing it without them.
         return []
     records = list(listing)
     if listing.reading.tables:
         return records
-    if _are_classes({record.label for record in records if record.label}, names, path):
+    if are_classes({record.label for record in records if record.label}, names, str(path)):
         notes.append(f"The folders in {path} are taken as classes, since the labels name some of them.")
         return records
     notes.append(f"The folders in {path} are taken as samples, since they are not named as the labels are.")
     return []
-
-
-def _are_classes(folders: Collection[str], names: Collection[str], path: Path) -> bool:
-    """Folders are samples unless the labels show otherwise."""
-    folders, names = ({name.casefold() for name in group} for group in (folders, names))
-    shared, others = folders & names, folders - names
-    if not shared or (_are_numbered(others) and not _are_numbered(shared)):  # as in st1, st2, bubbles
-        return False
-    if 2 * len(shared) >= min(len(folders), len(names)):
-        return True
-    raise UserError(
-        f"It is not clear whether the folders in {path} are classes or samples: the labels name only "
-        f"{name_some(sorted(shared))}. If they are samples, rename that or move it out. If they are classes, "
-        f"start a folder with one image for each of {name_some(sorted(names - shared))}."
-    )
-
-
-def _are_numbered(names: Collection[str]) -> bool:
-    return 2 * sum(any(map(str.isdigit, name)) for name in names) > len(names)
 
 
 def _relabelled(
@@ -103,12 +87,12 @@ def _relabelled(
 ) -> list[Record]:
     """A person's label wins over the input's own, and that over a model's."""
     check_ids(path, given, (id_ for first, record in images for id_ in (first, record.id)), notes.append)
-    spelling = _spellings([record.label for _, record in images if record.label])
+    spell = speller(record.label for _, record in images if record.label)
     kept, from_table, changed = [], 0, 0
     for id_, record in images:
         label = given.get(id_) or given.get(record.id)
         if label and (label.by_person or not record.label):
-            name = spelling.get(label.name.casefold(), label.name) if label.is_class else None
+            name = spell(label.name) if label.is_class else None
             from_table += label.by_person
             changed += record.label not in (None, name)
             record = record._replace(label=name, model_labelled=not label.by_person)
@@ -122,13 +106,6 @@ def _relabelled(
     if len(kept) < len(images):
         notes.append(f"Images left out for having no label: {len(images) - len(kept):,}.")
     return kept
-
-
-def _spellings(labels: list[str]) -> dict[str, str]:
-    """For labels typed in another letter case, unless the data itself has several."""
-    names = set(labels)
-    counts = Counter(map(str.casefold, names))
-    return {name.casefold(): name for name in names if counts[name.casefold()] == 1}
 
 
 def _merged(selection: Selection, merges: Mapping[str, str]) -> Selection:

@@ -5,12 +5,14 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TextIO
+
+import chardet
 
 from ndsb.errors import UserError
 from ndsb.support.files import replacing
@@ -18,9 +20,16 @@ from ndsb.support.files import replacing
 SEPARATORS = "\t,;|"
 MOST_TITLE_LINES = 50
 LONGEST_LINE = 2**20
+MOST_BYTES = 2 * 2**30
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
 
 # What R, pandas, spreadsheets and databases write for a value that is not there.
 _MISSING = {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none", "-", "#nv", "#ref!", "#value!", "#name?"}
+_TOTAL = re.compile(r"(?i)(?:grand |sub-?)?(?:totals?|totalt|totaal|totale|sum|summe|summa|somme|gesamt) ?:?")
+_NUMBERS = [
+    re.compile(rf"([+-]?(?:[1-9]\d{{0,2}}(?:[{marks}\s'\u2019]\d{{3}})+|\d*))(?:[{point}](\d*))?([eE][+-]?\d+)?")
+    for point, marks in (".,", ",.")
+]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 # Takes a row's cells and, optionally, the probabilities that follow them.
@@ -42,6 +51,35 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
+def speller(names: Iterable[str]) -> Callable[[str], str]:
+    """Gives the one of `names` that a cell stands for, whatever its letter case and spaces, or else the cell."""
+    alike: dict[str, list[str]] = {}
+    for name in set(names):
+        alike.setdefault(_loosely(name), []).append(name)
+    return lambda cell: found[0] if len(found := alike.get(_loosely(cell), [])) == 1 else cell
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def parse_number(cell: str, point_is_decimal: bool = True) -> float | None:
+    """With a decimal point or comma, and any marks for thousands. None if it is no number, or may be two."""
+    values = _readings(cell, point_is_decimal)
+    return values[0] if len(values) == 1 else None
+
+
+def _readings(cell: str, point_is_decimal: bool) -> list[float]:
+    values = set()
+    for pattern in _NUMBERS:
+        if (found := pattern.fullmatch(cell)) and (found[1].lstrip("+-") or found[2]):
+            whole = re.sub(r"[^\d+-]", "", found[1])
+            values.add(float(f"{whole}.{found[2] or 0}{found[3] or ''}"))
+            if point_is_decimal and "," not in cell:
+                break
+    return sorted(filter(math.isfinite, values))
+
+
 def _row_writer(file: TextIO) -> RowWriter:
     line = io.StringIO()
     writer = csv.writer(line)
@@ -61,92 +99,121 @@ def writing_table(path: Path, header: Sequence[str]) -> Iterator[RowWriter]:
     """Yield a function that writes one row. The file appears only once it is whole."""
     with replacing(path) as unfinished, unfinished.open("w", newline="", encoding="utf-8") as file:
         write_row = _row_writer(file)
-        write_row(header)
+        write_row(_distinct(header))
         yield write_row
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    """A class that has a column of its own must not pass for the column of ids or labels."""
+    first = {name: header.index(name) for name in ("image", "label") if name in header[:2]}
+    return [f"{name} (class)" if first.get(_key(name), place) != place else name for place, name in enumerate(header)]
 
 
 class MissingColumns(UserError):
     """No line near the top of a file is the header that was looked for."""
 
 
+class Columns(list[str]):
+    """Names in lower case, with `_` between words. In looking for one, the breaks between words do not count."""
+
+    def __contains__(self, name: object) -> bool:
+        return bool(self.places(str(name)))
+
+    def places(self, name: str) -> list[int]:
+        key = _key(name)
+        return [place for place, own in enumerate(self) if key and own.replace("_", "") == key]
+
+    def first(self, names: Iterable[str]) -> str | None:
+        """The first of `names` that is among them."""
+        return next((name for name in names if name in self), None)
+
+
 class Table:
     """The rows below the first line that, split at one of SEPARATORS, passes `is_header`."""
 
-    def __init__(self, text: TextIO, name: str, is_header: Callable[[list[str]], bool], advice: str) -> None:
+    def __init__(self, text: TextIO, name: str, is_header: Callable[[Columns], object], advice: str) -> None:
         self.name, self.line = name, 0
         self._lines = iter(partial(text.readline, LONGEST_LINE), "")
         for line in islice(self._lines, MOST_TITLE_LINES):
             self.line += 1
-            splits = {mark: _column_names(line, mark) for mark in SEPARATORS}
+            splits = {mark: _columns(line, mark) for mark in SEPARATORS}
             if fitting := [mark for mark, names in splits.items() if is_header(names)]:
                 self.separator = max(fitting, key=lambda mark: (len(splits[mark]), mark == ","))
                 self.columns = splits[self.separator]
                 return
         raise MissingColumns(f"{name} lacks the columns that are needed. {advice}")
 
-    def column(self, names: Collection[str]) -> str | None:
-        """The first of `names` that the table has."""
-        return next((name for name in names if name in self.columns), None)
+    def column(self, names: Iterable[str]) -> str | None:
+        return self.columns.first(names)
 
-    def rows(self, *columns: str | None) -> Iterator[list[str]]:
-        """These columns' cells. An absent column's are empty. Empty rows and repeated headers are passed over."""
-        if twice := [name for name in columns if name and self.columns.count(name) > 1]:
+    def rows(self, *columns: str | None, known: Container[str] = ()) -> Iterator[list[str]]:
+        """These columns' cells, of which the first names the row. An absent column's are empty.
+
+        Empty rows and repeated headers are passed over. So are totals, unless the row's name is `known`.
+        """
+        found = [self.columns.places(name or "") for name in columns]
+        if twice := [name for name, places in zip(columns, found, strict=True) if len(places) > 1]:
             raise UserError(f"{self.name} has two columns named {twice[0]}. Rename or remove one.")
         width, above = len(self.columns), self.line
-        places = [self.columns.index(name) if name in self.columns else None for name in columns]
         reader = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         for row in reader:
             self.line = above + reader.line_num
             if any(map(str.strip, row[width:])):
                 raise self.mistake(f"it has more cells than the header. Put quotes around any {self.separator!r}")
             row += [""] * (width - len(row))
-            is_header = all(_column_name(cell) == name for cell, name in zip(row, self.columns, strict=False))
-            if any(map(str.strip, row)) and not is_header:
-                yield ["" if place is None else from_text(row[place]) for place in places]
+            lead = next(filter(None, map(str.strip, row)), "")
+            if not lead or all(_column_name(cell) == name for cell, name in zip(row, self.columns, strict=False)):
+                continue
+            cells = [from_text(row[places[0]]) if places else "" for places in found]
+            name = cells[0]
+            is_total = _TOTAL.fullmatch(lead) and (name in ("", lead) or name.isdigit())
+            if not is_total or name in known:
+                yield cells
 
     def number(self, cell: str) -> float:
-        """With a decimal point or comma. A mark that may as well set off thousands is refused."""
-        marks = ",." if self.separator == ";" else ","
-        if re.fullmatch(rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell):
-            whole = re.sub(r"\D", "", cell)
-            raise self.mistake(f"{cell} can be read in two ways. Write {whole}, or {cell}0 for the decimal")
-        plain = re.sub(r"\s(?=\d{3}\b)", "", cell)
-        if "," in plain and "." in plain:
-            plain = plain.replace(min(",.", key=plain.index), "")  # The first sets off thousands.
-        try:
-            value = float(plain.replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
+        # Spreadsheets separate by semicolons where the decimal mark is a comma.
+        values = _readings(cell, point_is_decimal=self.separator != ";")
+        if len(values) > 1:
+            raise self.mistake(f"{cell} can be read in two ways. Write {values[1]:.0f}, or {cell}0 for the decimal")
+        if not values:
             raise self.mistake(f"{cell!r} is not a plain number. Write it as in 1250.5, with no unit")
-        return value
+        return values[0]
 
     def mistake(self, text: str) -> UserError:
         return UserError(f"{self.name}, line {self.line}: {text}.")
 
 
 @contextmanager
-def reading_table(
-    stream: IO[bytes],
-    name: str,
-    is_header: Callable[[list[str]], bool],
-    advice: str,
-    encoding: str = "utf-8-sig",
-    errors: str = "strict",
-) -> Iterator[Table]:
-    """Closes `stream`. Column names come in lower case, with `_` between words; `advice` says which are needed."""
+def reading_table(stream: IO[bytes], name: str, is_header: Callable[[Columns], object], advice: str) -> Iterator[Table]:
+    """Closes `stream`. `advice` says which columns are needed."""
     try:
-        with io.TextIOWrapper(stream, encoding, errors, newline="") as text:
+        with decoded(stream, name) as text:
             yield Table(text, name, is_header, advice)
-    except UnicodeDecodeError as error:
-        raise UserError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from error
     except csv.Error as error:
         raise UserError(f"{name} is not a well-formed table ({error}). Look for a stray quote.") from error
 
 
-def _column_names(line: str, separator: str) -> list[str]:
-    return [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+def decoded(stream: IO[bytes], name: str) -> TextIO:
+    """Closes `stream`, all of which is looked at: the only accent may be in the last row."""
+    content = io.BytesIO()
+    with stream:
+        while content.write(stream.read(2**20)):
+            if content.tell() > MOST_BYTES:
+                raise UserError(f"{name} is larger than the limit of {MOST_BYTES // 2**30} GiB. Split it into parts.")
+    encoding = chardet.detect(content.getvalue(), max_bytes=MOST_BYTES, include_encodings=ENCODINGS)["encoding"]
+    if not encoding:
+        raise MissingColumns(f"{name} is not a text file. Save it as CSV.")
+    content.seek(0)
+    return io.TextIOWrapper(content, encoding, "replace", newline="")
+
+
+def _columns(line: str, separator: str) -> Columns:
+    return Columns(map(_column_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
 
 
 def _column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", cell).lower()))
+
+
+def _key(name: str) -> str:
+    return _column_name(name).replace("_", "")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ndsb.datasets import Preprocessing, load_dataset
+from ndsb.datasets import Preprocessing, Record, load_dataset
 from ndsb.datasets.labels import Label, read_labels
 from ndsb.datasets.selection import select_images
 from ndsb.errors import UserError
@@ -107,3 +107,21 @@ def test_classes_are_merged_after_the_labels_are_given(tmp_path, table):
     dataset = load_dataset([cruise], Preprocessing(8), merges=merges, labels=labels)
     assert (dataset.classes, dataset.dropped, dataset.merges) == (["x"], {"st1/2.png"}, {"a": "x", "b": ""})
     np.testing.assert_array_equal(dataset.picture(0), Image.open(cruise / "st1/1.png"))
+
+
+def test_tables_that_lie_among_the_class_folders_do_not_replace_them(tmp_path, table):
+    folder_of(tmp_path, "a/1.png a/2.png b/3.png")
+    assert labels_of(tmp_path, labels=table("image,label\na/1.png,b")) == {
+        "a/1.png": "b",
+        "a/2.png": "a",
+        "b/3.png": "b",
+    }
+
+
+def test_records_in_memory_touch_no_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NDSB_CACHE", str(tmp_path / "cache"))
+    pictures = np.random.default_rng(0).integers(0, 256, (2, 9, 12), np.uint8)
+    records = [Record(name, name, None, lambda colour=True, p=p: p, "") for name, p in zip("ab", pictures, strict=True)]
+    dataset = load_dataset(records, Preprocessing(8))
+    np.testing.assert_array_equal(dataset.pixels([1])[0], Preprocessing(8).apply(pictures[1])[0])
+    assert dataset.classes == ["a", "b"] and not list(tmp_path.iterdir())

@@ -4,7 +4,7 @@ import io
 import pytest
 
 from ndsb.errors import UserError
-from ndsb.support.tables import reading_table, writing_table
+from ndsb.support.tables import parse_number, reading_table, writing_table
 
 
 def written(path, *row):
@@ -56,6 +56,8 @@ def read(content):
     [
         "name,volume_ml\né,1.5\n=a,2",
         "\ufeffName;Volume (mL)\r\né;1,5\r\n'=a;2\r\n",
+        "Name,volumeMl\né,1.5\n=a,2\nTotal,3.5",
+        "net,name,Volume m L\ntotal,é,1.5\n,=a,2\nSum:,,3.5\nGrand Total,2,3.5",
         "sep=;\rname;volume_ml;\ré;1.5;\r;;\r=a;2\r",
         "Cruise 4, leg 2\n\n VOLUME ML \tnote\tname\n1.5\t\t e\u0301 \n\n2e0\tx\t=a\n",
         '"name", "volume_ml"\n"é", "1,5"\nname,volume_ml\n=a,2,\n',
@@ -65,7 +67,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     assert read(content) == [("é", 1.5), ("=a", 2)]
 
 
-@pytest.mark.parametrize("cell", ["1,250.5", "1.250,5", "1\xa0250,5"])
+@pytest.mark.parametrize("cell", ["1,250.5", "1.250,5", "1\xa0250,5", "1'250.5"])
 def test_thousands_may_be_set_off_where_that_is_clear(cell):
     assert read(f"name;volume_ml\na;{cell}") == [("a", 1250.5)]
 
@@ -74,7 +76,8 @@ def test_thousands_may_be_set_off_where_that_is_clear(cell):
     ("content", "message"),
     [
         ("a,1", "t.csv lacks the columns that are needed. Add a header."),
-        ("name,volume_ml\né,1".encode("cp1252"), "not UTF-8"),
+        (b"PK\x03\x04" + bytes(99), "not a text file"),
+        ('name,volume_ml\na,"1,2.5"', "not a plain number"),
         ("name,volume_ml\n\na,1,5", "line 3: it has more cells than the header"),
         ('name,volume_ml\n"a,1\nb,2', "stray quote"),
         ('name,volume_ml\na,"1,250"', "line 2: 1,250 can be read in two ways"),
@@ -86,3 +89,22 @@ def test_thousands_may_be_set_off_where_that_is_clear(cell):
 def test_a_table_that_is_ambiguous_or_broken_is_refused_with_the_cause(content, message):
     with pytest.raises(UserError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+def test_accents_survive_in_short_tables_and_in_the_last_row_of_long_ones(encoding):
+    for name in ["Rade de Brest côtière", "é", "Œuf", "Großer Plöner See", "Tromsø", "Åland", "Ærø", "200 µm"]:
+        assert read(f"name,volume_ml\n{name},1\n".encode(encoding)) == [(name, 1)]
+    assert read(("name,volume_ml,note\n" + f"a,1,{'x' * 999}\n" * 300 + "Förde,2").encode(encoding))[-1] == ("Förde", 2)
+
+
+def test_a_number_is_given_only_if_it_has_one_reading():
+    numbers = {"1,250,000": 1250000, "1.250.000": 1250000, "1 250": 1250, "0,125": 0.125, "1.250": 1.25, "-.5E1": -5}
+    assert {cell: parse_number(cell) for cell in numbers} == numbers
+    assert {parse_number(cell) for cell in ["1,250", "", ".", "1,2,3", "1_0", "inf", "1e999", "12,50.5"]} == {None}
+
+
+def test_a_class_cannot_pass_for_the_column_of_ids_or_labels(tmp_path):
+    with writing_table(tmp_path / "t.csv", ["image", "label", "Image", "label", "other"]):
+        pass
+    assert (tmp_path / "t.csv").read_text() == "image,label,Image (class),label (class),other\n"

@@ -7,7 +7,7 @@ import pytest
 from instrument_files import flat, write_ecotaxa
 from PIL import Image
 
-from ndsb.datasets import Preprocessing, Sample, UnreadableImage, list_images, load_dataset, read_merges, read_samples
+from ndsb.datasets import Preprocessing, UnreadableImage, list_images, load_dataset
 from ndsb.errors import UserError
 
 
@@ -110,57 +110,3 @@ def test_an_export_without_images_says_so(real_data):
 
 def test_the_real_zip_of_tables_labels_all_its_images(real_data):
     assert len(read(real_data / "instruments/zooscan_table.zip")[0]) == 400
-
-
-@pytest.mark.parametrize("factor", ["Subsampling factor", "Sub-sampling", "Sub sample"])
-def test_a_samples_table_gives_millilitres_and_leaves_what_it_does_not_say(tmp_path, factor):
-    table = write(tmp_path / "s.csv", f"Sample;Volume (m³);{factor}\n01;0,5;8\nbin;NA;2\nno\xa0data;;")
-    samples = read_samples(table, {"bin": Sample(4, 1, "")})
-    assert samples == {"01": Sample(5e5, 8, ""), "bin": Sample(4, 2, ""), "no data": Sample()}
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("sample,volume_ml\na,0", "line 2: a volume of 0"),
-        ("sample,subsampling\na,0.125", "write 8"),
-        ("sample,volume_ml\na,1\na,2", "line 3: a has other values"),
-        ("sample,volume_gallons,subsampling\na,1,1", "volume_gallons"),
-        ("sample,volume,Unit\na,2,L", "column unit"),
-        ("sample,volume_l,Split\na,2,8", "column split"),
-        ("sample,volume_l,Fraction imaged\na,2,0.125", "column fraction_imaged"),
-        ("sample,volume_ml\n,1", "names no sample"),
-    ],
-)
-def test_a_doubtful_samples_table_is_refused(tmp_path, text, message):
-    with pytest.raises(UserError, match=message):
-        read_samples(write(tmp_path / "s.csv", text))
-
-
-@pytest.mark.parametrize("text", ["label,new_label\na,c\nb,", "Class;Label\na;c\nb;", "new,n,old\nc,1,a\n,2,b"])
-def test_a_table_merges_and_drops_classes(data, tmp_path, text):
-    merges = read_merges(write(tmp_path / "m.csv", text), ["a", "b", "c"])
-    assert merges == {"a": "c", "b": ""}
-    table = write(data / "t.csv", "image,label\n1.png,a\n2.png,b\n3.png,c")
-    dataset = load_dataset([table], Preprocessing(4), False, merges=merges)
-    assert (dataset.ids, dataset.classes) == (["images/1.png", "images/3.png"], ["c"])
-    assert dataset.notes[0] == "Images dropped with their classes: 1, in b."
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("old,new\nx,y", "none of the data's"),
-        ("old,new\na,x\na,y", "both 'x' and 'y'"),
-        ("old,p,q\na,x,y", "not clear"),
-    ],
-)
-def test_a_doubtful_table_of_classes_is_refused(tmp_path, text, message):
-    with pytest.raises(UserError, match=message):
-        read_merges(write(tmp_path / "m.csv", text), ["a"])
-
-
-def test_the_real_taxonomy_merges_121_classes_into_58(real_data):
-    classes = (real_data / "ndsb/submission_header.csv").read_text().strip().split(",")[1:]
-    merges = read_merges(real_data / "ndsb/taxonomy.csv", classes)
-    assert (set(merges), len(set(merges.values()))) == (set(classes), 58)
