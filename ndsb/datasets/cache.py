@@ -85,7 +85,8 @@ def _preprocess(records: list[Record], preprocessing: Preprocessing, pixels: IO[
                 continue
             square, sizes[count] = preprocessing.apply(picture)
             pixels.write(square.data)
-            fingerprints[count] = fingerprint(picture)
+            # Within a sample, as of a flow-through instrument, the next image is of the next organism.
+            fingerprints[count] = fingerprint(picture, None if record.sample else record.time)
             # Stored runs are resumed by this digest, so it must never change.
             facts = [record.id, record.label, picture.shape, *([record.sample] if record.sample else [])]
             digest.update(json.dumps(facts).encode() + picture.tobytes())
@@ -93,7 +94,9 @@ def _preprocess(records: list[Record], preprocessing: Preprocessing, pixels: IO[
     if count == 0:
         reasons = [f"{id_} ({reason})" for id_, reason in skipped.items()]
         raise UserError(f"None of the images can be read: {name_some(reasons)}. Check the files.")
-    return Index(digest.hexdigest(), skipped, sizes[:count], fingerprints[:count], copy_groups(fingerprints[:count]))
+    labels = np.array([str(record.label) for record in records if record.id not in skipped])
+    groups = copy_groups(fingerprints[:count], np.unique(labels, return_inverse=True)[1])
+    return Index(digest.hexdigest(), skipped, sizes[:count], fingerprints[:count], groups)
 
 
 def _checksum(path: Path) -> str:
@@ -123,8 +126,8 @@ def _lock(entry: Path) -> FileLock:
 def _code_version() -> list[str]:
     """Of what turns a record into pixels, fingerprints and groups. The records themselves are in the stamp."""
     here = Path(__file__).parent
-    folders = [source_hash(here / name) for name in ("files", "sources", "images")]
-    return [PIL.__version__, *folders, *(_checksum(here / name) for name in ("cache.py", "copies.py"))]
+    folders = [source_hash(here / name) for name in ("files", "sources", "images", "copies")]
+    return [PIL.__version__, *folders, _checksum(here / "cache.py")]
 
 
 def _hash(value: object) -> str:

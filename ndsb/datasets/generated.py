@@ -12,13 +12,15 @@ CANVAS = 160
 
 
 class Sketch:
-    """Draws in ink (0 is none, 255 is black) at points x + iy of the unit disc, turned by a random angle."""
+    """Draws in ink (0 is none, 255 is black) at points x + iy of the unit disc, bent and turned at random."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
         self.image = Image.new("L", (CANVAS, CANVAS))
         self._draw = ImageDraw.Draw(self.image)
         self._turn = np.exp(2j * np.pi * rng.random())
+        # Specimens that differed only in size and angle would be copies of each other.
+        self._bends = 0.08 * np.exp(2j * np.pi * rng.random(3))
 
     def line(self, points: list[complex] | np.ndarray, width: int = 3, ink: int = 210) -> None:
         self._draw.line(self._pixels(points), ink, width, joint="curve")
@@ -33,7 +35,9 @@ class Sketch:
         self.shape(centre + half_length * circle.real + 1j * half_width * circle.imag, ink, rim)
 
     def _pixels(self, points: list[complex] | np.ndarray) -> list[tuple[float, float]]:
-        placed = (np.asarray(points) * self._turn * 0.45 + 0.5 + 0.5j) * CANVAS
+        z = np.asarray(points)
+        bent = z + self._bends @ [z**2, z.conj() ** 2, abs(z) ** 2 * z.conj()]
+        placed = (bent * self._turn * 0.42 + 0.5 + 0.5j) * CANVAS
         return [(point.real, point.imag) for point in placed.tolist()]
 
 
@@ -53,8 +57,11 @@ def spiny_star(sketch: Sketch) -> None:
 
 
 def arrow_worm(sketch: Sketch) -> None:
-    body = _curve(-0.95, 0.9, sketch.rng.uniform(-0.3, 0.3))
-    sketch.line(body, 8, 140)
+    waves = np.sin(np.outer(np.linspace(0, np.pi, 16), [2, 3, 4])) @ sketch.rng.normal(0, 0.06, 3)
+    body = _curve(-0.95, 0.9, sketch.rng.uniform(-0.2, 0.2)) + 1j * waves
+    sketch.line(body, 10, 140)
+    for meal in sketch.rng.choice(body[:-2], 2):
+        sketch.oval(meal, 0.09, 0.08, 240)
     sketch.oval(body[-1], 0.1, 0.07, 240)
 
 
@@ -92,7 +99,8 @@ def jellyfish(sketch: Sketch) -> None:
 def three_horns(sketch: Sketch) -> None:
     spread = sketch.rng.uniform(1.9, 2.4)
     for horn in np.exp(1j * np.array([0, spread, -spread])):
-        sketch.shape([0.2j * horn, horn, -0.2j * horn], 220)
+        base = 1j * horn * sketch.rng.uniform(0.1, 0.3)
+        sketch.shape([base, horn * sketch.rng.uniform(0.6, 1), -base], 220)
     sketch.oval(0, 0.22, 0.22, 220)
 
 
@@ -143,5 +151,6 @@ def _photograph(kind: Callable[[Sketch], None], rng: np.random.Generator) -> Ima
     cropped = ImageOps.expand(sketch.image.crop(sketch.image.getbbox()), border=10)
     scaled = ImageOps.scale(cropped, rng.uniform(0.3, 0.7), Image.Resampling.BILINEAR)
     ink = np.asarray(scaled.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, 0.7))))
-    grain = rng.normal(rng.uniform(0.7, 1), 0.1, ink.shape)
+    blotches = Image.fromarray(rng.uniform(0.4, 1.2, (6, 6)).astype(np.float32)).resize(scaled.size)
+    grain = rng.normal(np.asarray(blotches), 0.1)
     return Image.fromarray((255 - ink * grain).clip(0, 255).astype(np.uint8))

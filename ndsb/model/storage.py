@@ -15,6 +15,7 @@ from ndsb.errors import UserError
 from ndsb.support.files import write_bytes
 
 FORMAT_VERSION = 2
+FEWEST_PACKED_ROWS = 1000
 
 Groups = Mapping[str, Mapping[str, np.ndarray]]
 
@@ -29,7 +30,10 @@ def save(path: Path, kind: str, description: Mapping[str, Any], groups: Groups) 
         for group, arrays in groups.items():
             folder = file.create_group(group)
             for name, array in arrays.items():
-                folder[quote(name, safe="")] = array
+                # A column of fingerprints has few distinct bytes. A checkpoint is written too often to pack.
+                is_packed = kind == "model" and name == "fingerprints" and len(array) >= FEWEST_PACKED_ROWS
+                packing = {"chunks": (len(array), 1), "compression": "gzip", "compression_opts": 1} if is_packed else {}
+                folder.create_dataset(quote(name, safe=""), data=array, **packing)
     write_bytes(path, image.getvalue())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ndsb.datasets import Preprocessing
-from ndsb.datasets.images.fingerprints import FINGERPRINT_BYTES
+from ndsb.datasets.images.fingerprints import FINGERPRINT_BYTES, UPRIGHT_BYTES, outlines_only, widened
 from ndsb.errors import UserError
 from ndsb.model import storage
 from ndsb.model.calibration import Calibration, FeatureStatistics
@@ -18,6 +18,8 @@ from ndsb.networks.wiring import Layers
 from ndsb.support.run_files import MODEL, RECIPE
 
 PRETRAINED = Path(__file__).parents[1] / "pretrained.h5"
+# Beyond this many, whole fingerprints would outweigh the weights.
+MOST_WHOLE_FINGERPRINTS = 50_000
 
 
 def _no_fingerprints() -> np.ndarray:
@@ -33,6 +35,7 @@ class Model:
     weights: dict[str, np.ndarray]
     # Of the images learnt from.
     fingerprints: np.ndarray = field(default_factory=_no_fingerprints)
+    validation_fingerprints: np.ndarray = field(default_factory=_no_fingerprints)
     training: dict[str, Any] = field(default_factory=dict)  # the recipe's settings
     category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one
     merges: dict[str, str] = field(default_factory=dict)  # the class of each label that training renamed; "" drops it
@@ -42,7 +45,6 @@ class Model:
     temperature: float = 1.0
     calibration: Calibration | None = None
     statistics: FeatureStatistics | None = None
-    usual_novelty: np.ndarray | None = None  # for each class
 
     @property
     def views(self) -> int:
@@ -55,7 +57,7 @@ class Model:
         if source is None:
             raise UserError("This model's network was built in Python. Name the same `build` function again.")
         channels, side, _ = self.preprocessing.shape
-        return Network(source, side, len(self.classes), weights=self.weights, channels=channels)
+        return Network(source, side, len(self.classes), weights=self.weights, channels=channels, probe=self.probe)
 
     def halved(self) -> "Model":
         """For `save`, with filters and matrices rounded to float16. `load_model` widens them again."""
@@ -79,9 +81,12 @@ class Model:
             "probe": self.probe,
             "temperature": self.temperature,
         }
-        groups = {"weights": self.weights, "learnt": {"fingerprints": self.fingerprints}}
-        if self.usual_novelty is not None:
-            groups["usual"] = {"novelty": self.usual_novelty}
+        is_few = len(self.fingerprints) <= MOST_WHOLE_FINGERPRINTS
+        groups = {
+            "weights": self.weights,
+            "learnt": {"fingerprints": self.fingerprints if is_few else outlines_only(self.fingerprints)},
+            "validation": {"fingerprints": self.validation_fingerprints[:, :UPRIGHT_BYTES]},
+        }
         for name, part in {"calibration": self.calibration, "statistics": self.statistics}.items():
             if part:
                 groups[name] = {key: array for key, array in vars(part).items() if array is not None}
@@ -89,13 +94,19 @@ class Model:
 
     @classmethod
     def of_contents(cls, description: dict[str, Any], groups: storage.Groups) -> "Model":
+        """Of any format version: what an earlier one lacks has its default."""
+        groups = {
+            name: {**group, "fingerprints": widened(group["fingerprints"])} if "fingerprints" in group else group
+            for name, group in groups.items()
+        }
+        usual = {"usual": groups["usual"]["novelty"]} if "usual" in groups else {}  # a group of its own in format 1
         return cls(
             **description | {"preprocessing": Preprocessing(**description["preprocessing"])},
             weights={n: w.astype(np.float32) if w.dtype == np.float16 else w for n, w in groups["weights"].items()},
             fingerprints=groups["learnt"]["fingerprints"],
+            validation_fingerprints=groups.get("validation", {}).get("fingerprints", _no_fingerprints()),
             calibration=Calibration(**groups["calibration"]) if "calibration" in groups else None,
-            statistics=FeatureStatistics(**groups["statistics"]) if "statistics" in groups else None,
-            usual_novelty=groups.get("usual", {}).get("novelty"),
+            statistics=FeatureStatistics(**groups["statistics"], **usual) if "statistics" in groups else None,
         )
 
 

@@ -43,7 +43,7 @@ class Checkpoint:
         assert self.model and self.split
         model, groups = dataclasses.replace(self.model, weights={}).contents()
         split = {name: np.asarray(part) for name, part in self.split._asdict().items()}
-        groups = {"state": self.state, "kept": self.kept, "split": split, "learnt": groups["learnt"]}
+        groups = {**groups, "state": self.state, "kept": self.kept, "split": split}
         storage.save(folder / CHECKPOINT, "checkpoint", dataclasses.asdict(self.progress) | {"model": model}, groups)
 
     def check_job(self, job: dict[str, Any]) -> None:
@@ -72,26 +72,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     description, groups = storage.load(folder / CHECKPOINT, "checkpoint", start_again)
     if "split" not in groups:
         return Checkpoint(Progress(**description), groups["state"], groups["kept"], migration.first_model(folder), None)
-    model = Model.of_contents(description.pop("model"), groups | {"weights": {}})
+    model = Model.of_contents(description.pop("model"), groups)
     parts = groups["split"]
     split = Split(parts["training"], parts["validation"], parts["calibration"], int(parts["n_learnt"]))
     return Checkpoint(Progress(**description), groups["state"], groups["kept"], model, split)
-
-
-def save_checkpoint(folder: Path, progress: Progress, state: Arrays, kept: Arrays) -> None:
-    storage.save(folder / CHECKPOINT, "checkpoint", dataclasses.asdict(progress), {"state": state, "kept": kept})
-
-
-def load_checkpoint(folder: Path, job: dict[str, Any]) -> tuple[Progress, Arrays, Arrays] | None:
-    """The progress, the state and the kept weights; None if the run was stopped before it had saved any."""
-    start_again = f"To start again, use --recipe {folder / RECIPE} with a new --out. Nothing here was changed."
-    if not (folder / CHECKPOINT).exists():
-        if (folder / MODEL).exists():
-            raise UserError(f"{folder} has a model but no {CHECKPOINT} to resume from. {start_again}")
-        return None
-    description, groups = storage.load(folder / CHECKPOINT, "checkpoint", start_again)
-    progress = Progress(**description)
-    # Settings that later releases add are not in older checkpoints.
-    if changed := [key for key, value in progress.job.items() if job.get(key) != value]:
-        raise UserError(f"This run was started with other {' and '.join(changed)}. Put that back. {start_again}")
-    return progress, groups["state"], groups["kept"]

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from ndsb.datasets import Dataset, listed_images
-from ndsb.datasets.copies import components, upright_groups, upright_matches
+from ndsb.datasets.copies import components
+from ndsb.datasets.copies.upright import upright_links, upright_pairs
+from ndsb.datasets.images.fingerprints import UPRIGHT_BYTES
 from ndsb.errors import UserError
 from ndsb.model import Model, learnt_by, load_model, members_of
 from ndsb.recipes import Recipe
@@ -36,7 +38,9 @@ def recover_split(job: dict[str, Any], recipe: Recipe, dataset: Dataset) -> Spli
     # The digest of the images covers their samples, and release 0.3.1 found none in some inputs that now have them.
     is_same = job["images"] == dataset.digest
     split = _split(recipe, dataset, dataset.samples if is_same else [], earlier)
-    learnt = np.unique(np.concatenate([learnt_by(earlier), dataset.fingerprints[split.training]])[:, :66], axis=0)
+    learnt = np.unique(
+        np.concatenate([learnt_by(earlier), dataset.fingerprints[split.training]])[:, :UPRIGHT_BYTES], axis=0
+    )
     if _digest(split.validation) != job["validation images"]:
         return None
     if not is_same and not (any(dataset.samples) and _digest(learnt) == job["learnt images"]):
@@ -52,7 +56,7 @@ def _digest(array: np.ndarray) -> str:
 
 def _split(recipe: Recipe, dataset: Dataset, samples: Sequence[str | None], earlier: list[Model]) -> Split:
     prints, everything = dataset.fingerprints, np.arange(len(dataset))
-    groups = upright_groups(prints)
+    groups = components(len(prints), *upright_links(prints))
     numbers: dict[str | int, int] = {}
     units = np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(samples)])
 
@@ -66,13 +70,13 @@ def _split(recipe: Recipe, dataset: Dataset, samples: Sequence[str | None], earl
     else:
         validation = hold_out(everything, recipe.validation, recipe.seed_of_split)
     training = np.flatnonzero(~np.isin(groups, groups[validation]))
-    seen = upright_matches(prints, learnt_by(earlier))
+    seen = np.isin(everything, upright_pairs(prints, learnt_by(earlier))[0])
     scored = validation[~seen[validation]]
     if recipe.calibration:
         choices = [hold_out(training, min(recipe.calibration * len(training), 1500) / len(training), 0)]
         for model in earlier:
             if model.calibration and model.training.get("calibration"):
-                theirs = training[upright_matches(prints[training], model.calibration.fingerprints)]
+                theirs = training[upright_pairs(prints[training], model.calibration.fingerprints)[0]]
                 choices += [theirs] * (2 * len(theirs) < len(training))
         calibration = max((rows[~np.isin(groups[rows], groups[seen])] for rows in choices), key=len)
         training = np.setdiff1d(training, calibration)

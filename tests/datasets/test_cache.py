@@ -128,7 +128,12 @@ def test_only_code_that_decides_the_contents_rebuilds(data, builds, tmp_path, mo
     code = shutil.copytree(Path(cache.__file__).parent, tmp_path / "code", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(cache, "__file__", str(code / "cache.py"))
     load(data)
-    for name, count in {"splits.py": 1, "images/foreground.py": 2, "sources/ifcb.py": 3, "copies.py": 4}.items():
+    for name, count in {
+        "splits.py": 1,
+        "images/foreground.py": 2,
+        "sources/ifcb.py": 3,
+        "copies/upright.py": 4,
+    }.items():
         (code / name).write_text("edited")
         load(data)
         assert len(builds) == count

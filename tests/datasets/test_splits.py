@@ -6,17 +6,19 @@ import pytest
 from PIL import Image
 
 from ndsb.datasets import Preprocessing, generate, load_dataset, read_records, split, split_by_list, split_note
+from ndsb.datasets.splits import hold_out
 from ndsb.errors import UserError
 
 
 class Labels(SimpleNamespace):
     """What a split needs of a Dataset, without the images."""
 
-    def __init__(self, labels, groups=None, ids=None, samples=()):
+    def __init__(self, labels, groups=None, ids=None, samples=(), times=(), splits=(), model_labelled=()):
         groups = range(len(labels)) if groups is None else groups
         ids = ids or [f"{label}/{row}.png" for row, label in enumerate(labels)]
         super().__init__(labels=np.array(labels), groups=np.array(groups), ids=ids, skipped=[("0/bad.png", "")])
         self.samples, self.dropped = list(samples), set()
+        self.times, self.splits, self.model_labelled = list(times), list(splits), list(model_labelled)
 
     def __len__(self):
         return len(self.ids)
@@ -71,6 +73,63 @@ def test_with_too_few_samples_each_class_gives_its_share_and_the_user_is_told(sa
     training, validation = split(dataset, 0.25, seed=0)
     assert validation.tolist() == split(Labels([0, 1] * 20), 0.25, seed=0)[1].tolist()
     assert "both sides" in split_note(dataset, training, validation)
+
+
+@pytest.mark.parametrize("days", [3, 40])
+def test_with_times_and_no_samples_whole_days_are_held_out(days):
+    day = np.arange(1200) * days // 1200
+    dataset = Labels([0, 1] * 600, times=86_400 * day + np.arange(1200) * 60)
+    training, validation = split(dataset, 0.1, seed=0)
+    assert not {*day[training]} & {*day[validation]} and len({*day[validation]}) == -(-days // 10)
+    assert split_note(dataset, training, validation).startswith("Split by day")
+
+
+def test_one_day_is_split_by_the_hour_and_the_user_is_told():
+    dataset = Labels([0, 1] * 200, times=np.arange(400) * 90.0)
+    training, validation = split(dataset, 0.2, seed=0)
+    assert not {*training // 40} & {*validation // 40}
+    assert split_note(dataset, training, validation).startswith("Days with images on both sides")
+
+
+def test_copies_that_have_lost_their_times_go_with_the_day_of_their_original():
+    dataset = Labels([0, 1] * 200, [*range(200)] * 2, times=[86_400 * (row // 20) for row in range(200)] + [None] * 200)
+    validation = split(dataset, 0.2, seed=0)[1]
+    assert len(validation) == 80 and len({*validation % 200 // 20}) == 2
+
+
+def test_a_class_is_not_held_out_with_the_one_day_on_which_it_bloomed():
+    dataset = Labels([2] * 19 + [0, 1] * 90 + [2], times=86_400 * (np.arange(200) // 20))
+    assert all(0 not in split(dataset, 0.3, seed)[1] for seed in range(10))
+
+
+def test_several_small_samples_are_preferred_when_asked_for():
+    dataset = Labels([0, 1] * 500, samples=[f"s{row // 100 if row < 800 else row // 10}" for row in range(1000)])
+    for seed in range(5):
+        held_out = hold_out(dataset, np.arange(1000), 0.1, seed, pieces=6)
+        assert len({dataset.samples[row] for row in held_out}) == 10
+
+
+def test_frames_without_times_mostly_stay_together_by_their_numbers():
+    numbers = sorted(range(2000), key=str)
+    dataset, organisms = Labels([0] * 2000, ids=[f"{number}.png" for number in numbers]), np.array(numbers) // 4
+    training, validation = split(dataset, 0.25, seed=0)
+    assert np.isin(organisms[validation], organisms[training]).mean() < 0.2
+
+
+@pytest.mark.parametrize(("folders", "scored"), [(["validation", "test"], [4, 5]), (["test", "test"], [4, 5, 6, 7])])
+def test_the_folders_split_is_kept_and_copies_of_what_they_hold_out_are_not_learnt(folders, scored):
+    dataset = Labels([0, 1] * 4, [0, 1, 2, 3, 2, 5, 6, 3], splits=["train"] * 4 + np.repeat(folders, 2).tolist())
+    training, validation = split(dataset, 0.25, seed=0)
+    assert (training.tolist(), validation.tolist()) == ([0, 1], scored)
+    assert "folders" in split_note(dataset, training, validation)
+
+
+@pytest.mark.parametrize("times", [(), 86_400 * (np.arange(400) // 20)])
+def test_model_labelled_images_are_learnt_from_and_never_held_out(times):
+    dataset = Labels([0, 1] * 200, times=times, model_labelled=np.arange(400) % 4 > 1)
+    training, validation = split(dataset, 0.25, seed=0)
+    assert len(validation) == 50 and (validation % 4 < 2).all()
+    assert len(training) == (300 if len(times) else 350)
 
 
 def test_a_picture_saved_again_into_another_class_stays_with_its_original(tmp_path):

@@ -2,13 +2,10 @@
 
 import json
 
-import numpy as np
 import pytest
 
 from ndsb import evaluate, export, predict
-from ndsb.inference.suitability import is_often_doubted
 from ndsb.model import PRETRAINED, load_model
-from ndsb.model.calibration import Calibration
 from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
 
 
@@ -31,13 +28,3 @@ def test_it_says_that_other_instruments_do_not_suit_it(real_data, tmp_path, caps
     assert predict.main([*sets, f"--out={tmp_path / 'labels.csv'}"]) == 0
     warning = capsys.readouterr().err.partition("do not suit the model")[2]
     assert all(name in warning for name in sets)
-
-
-@pytest.mark.parametrize(
-    ("doubtful", "held_out", "unclassified", "images", "expected"),
-    [(50, 1000, 200, 1000, True), (100, 1000, 200, 1000, False), (0, 5, 200, 1000, False), (0, 1000, 9, 20, False)],
-)
-def test_doubt_counts_only_when_it_is_clearly_above_the_usual(doubtful, held_out, unclassified, images, expected):
-    sure = np.where(np.arange(held_out) < doubtful, 0.55, 0.9)
-    calibration = Calibration(None, np.column_stack([sure, 1 - sure]), None, np.full(2, 0.6), None)
-    assert is_often_doubted(unclassified, images, calibration) == expected

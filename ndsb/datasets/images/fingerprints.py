@@ -1,6 +1,8 @@
-"""Recognising a picture after it has been renamed, or saved again as JPEG.
+"""What is kept of a picture to recognise its copies. Model files store it, so it must never change.
 
-Model files store fingerprints, so what `fingerprint` computes must never change. Its 66 bytes are:
+A fingerprint is a row of bytes, laid out as LAYOUT. A part that is not known is all zeros.
+
+`upright` recognises the picture as it stands, renamed or saved again as JPEG. It is all that format 1 has:
 
     0-3     height and width, two bytes each; a copy has the same size
     4       mean brightness
@@ -8,7 +10,7 @@ Model files store fingerprints, so what `fingerprint` computes must never change
     41-65   4-pixel blocks summed on a 5 x 5 grid that repeats across the picture, which tells
             apart small objects in a large frame, where a thumbnail is blank
 
-Two pictures of one size are copies if their fingerprints lie within RADIUS of each other.
+`shape` and `measures` are its outline, which also recognises it mirrored, turned or resized.
 """
 
 import math
@@ -18,14 +20,48 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ndsb.datasets.images.decoding import Picture, in_grey
+from ndsb.datasets.images.outlines import FREQUENCIES, MEASURES, outline
 
-FINGERPRINT_BYTES = 66
-SIZE_BYTES = 4
-RADIUS = 11.0
+UPRIGHT_BYTES, SIZE_BYTES = 66, 4
+LAYOUT = np.dtype(
+    [
+        ("upright", "u1", UPRIGHT_BYTES),
+        ("shape", "i1", 2 * len(FREQUENCIES)),
+        ("measures", "<i2", len(MEASURES)),
+        ("time", "<i8"),
+    ]
+)
+FINGERPRINT_BYTES = LAYOUT.itemsize
+# What the stored integers have been multiplied by.
+SHAPE_UNIT, MEASURE_UNIT, TIME_UNIT = 80, 1000, 100
 
 
-def fingerprint(picture: Picture) -> NDArray[np.uint8]:
-    picture = in_grey(picture)
+def fingerprint(picture: Picture, time: float | None = None) -> NDArray[np.uint8]:
+    """With a `time`, in Unix seconds, the next frames of the same organism are copies too."""
+    grey = in_grey(picture)
+    shape, measures = outline(grey)
+    parts = _upright(grey), np.rint(shape.view(np.float32) * SHAPE_UNIT), np.rint(measures * MEASURE_UNIT)
+    return np.array([(*parts, round((time or 0) * TIME_UNIT))], LAYOUT).view(np.uint8)
+
+
+def widened(fingerprints: np.ndarray) -> NDArray[np.uint8]:
+    """Rows of format 1 end after `upright`."""
+    return np.pad(np.asarray(fingerprints, np.uint8), [(0, 0), (0, FINGERPRINT_BYTES - fingerprints.shape[1])])
+
+
+def parts_of(fingerprints: np.ndarray) -> np.ndarray:
+    """A copy, with the fields of LAYOUT."""
+    return np.ascontiguousarray(widened(fingerprints)).view(LAYOUT)[:, 0]
+
+
+def outlines_only(fingerprints: np.ndarray) -> NDArray[np.uint8]:
+    """Half as much to store, since `upright` is left out wherever there is an outline."""
+    parts = parts_of(fingerprints)
+    parts["upright"][parts["measures"].any(axis=1)] = 0
+    return np.unique(parts[:, None].view(np.uint8), axis=0)
+
+
+def _upright(picture: Picture) -> NDArray[np.uint8]:
     height, width = picture.shape
     mean = picture.mean()
     contrast = picture - np.float32(mean)

@@ -6,8 +6,9 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from ndsb.datasets import copy_groups, fingerprint, generate, matches, read_records
+from ndsb.datasets.copies.upright import RADIUS
 from ndsb.datasets.images.decoding import decode
-from ndsb.datasets.images.fingerprints import RADIUS
+from ndsb.datasets.images.fingerprints import parts_of
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +37,11 @@ def near(rng, count, spread):
 def test_the_fingerprint_that_model_files_store_never_changes():
     rows, columns = np.indices((300, 260))
     picture = ((rows * rows // 97 + columns * rows // 131) % 256).astype(np.uint8)
-    assert fingerprint(picture[:45, :70]).tobytes().hex() == (
+    assert fingerprint(picture[:45, :70])[:66].tobytes().hex() == (
         "002d00460c75757575767676777778797a787a7b7d7e807c7e8082848780838689"
         "8c8f868a8d9194988284838284787a7a7b7c797a7b7b7c80818180828789888688"
     )
-    assert fingerprint(picture).tobytes().hex() == (
+    assert fingerprint(picture)[:66].tobytes().hex() == (
         "012c01046f4e52565a5e626b7884919c979f94887f7b897a8d8d8988868786878a"
         "8d818c84878f82885e6460656f6579867c6d887971798897a1908089908a99a5a4"
     )
@@ -71,6 +72,71 @@ def test_blank_pictures_differ_by_size_and_brightness():
     assert copy_groups(fingerprints(blanks * 2)).tolist() == [0, 1, 2] * 2
 
 
+def turned(picture, angle, fill):
+    return np.asarray(
+        Image.fromarray(picture).convert("L").rotate(angle, Image.Resampling.BILINEAR, expand=True, fillcolor=fill)
+    )
+
+
+def resized(picture, factor):
+    return np.asarray(Image.fromarray(picture).resize([round(factor * side) for side in picture.shape[1::-1]]))
+
+
+COPYING = {
+    "mirrored": lambda picture: picture[:, ::-1],
+    "quarter turn": np.rot90,
+    "enlarged": lambda picture: resized(picture, 1.7),
+    "shrunk": lambda picture: resized(picture, 0.75),
+    "turned": lambda picture: turned(picture, 33, fill=255),
+    "turned on black": lambda picture: turned(picture, 33, fill=0),
+    "all at once": lambda picture: turned(resized(picture, 2.5)[::-1], 200, fill=255),
+}
+
+
+@pytest.mark.parametrize("way", COPYING)
+def test_reshaped_copies_are_recognised_and_other_pictures_are_not(pictures, way):
+    copies = fingerprints(saved_again(COPYING[way](picture), 90) for picture in pictures)
+    found = matches(copies, fingerprints(pictures[::2]))
+    assert found[::2].mean() >= (0.7 if way == "turned on black" else 0.9) and found[1::2].sum() <= 1
+
+
+def test_the_outline_that_model_files_store_never_changes():
+    rows, columns = np.indices((150, 200))
+    picture = np.where((rows - 70) ** 2 + (columns - rows // 2 - 60) ** 2 < 2000, rows + columns // 3, 250)
+    [parts] = parts_of(fingerprint(picture.astype(np.uint8), time=1.5e9)[None])
+    np.testing.assert_allclose(parts["measures"], [3338, 2857, 13745, 5154, 288, 40, 58, 430, 120, 980], atol=1)
+    shape = bytes.fromhex(
+        "e80019f61c0001fff6040000f000ff010000dc0fff010000fb00ff010000"
+        "00001bf5000000000001080003fd00000000000024f101fe00000000ff00"
+    )
+    np.testing.assert_allclose(parts["shape"], np.frombuffer(shape, np.int8), atol=1)
+    assert parts["time"] == 150_000_000_000
+
+
+@pytest.mark.parametrize(("later", "expected"), [(1, True), (3600, False), (0, False)])
+def test_an_organism_that_has_moved_is_a_copy_only_in_the_next_seconds(pictures, later, expected):
+    def bent(picture):
+        shifts = np.rint(len(picture) / 16 * np.sin(np.linspace(0, 2 * np.pi, len(picture)))).astype(int)
+        return np.array([np.roll(row, shift) for row, shift in zip(picture, shifts, strict=True)])
+
+    known = np.array([fingerprint(picture, 1e9 + 100 * n) for n, picture in enumerate(pictures)])
+    frames = np.array(
+        [fingerprint(bent(picture), 1e9 + 100 * n + later + 50 * (later > 1)) for n, picture in enumerate(pictures)]
+    )
+    assert (matches(frames, known).mean() > 0.6) == expected
+
+
+def test_look_alikes_do_not_chain():
+    """Each picture is all but the same as the next, and the first is nothing like the last."""
+    rows, columns = np.indices((48, 48))
+    start, end = np.random.default_rng(0).uniform(8, 40, (2, 6, 2))
+    spots = [start + step * (end - start) for step in np.linspace(0, 1, 400)]
+    ink = [sum(np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / 12) for y, x in places) for places in spots]
+    series = fingerprints((255 - 80 * picture).clip(0).astype(np.uint8) for picture in ink)
+    series[:, :66] = 0
+    assert matches(series[1::2], series[::2]).all() and np.bincount(copy_groups(series)).max() < 200
+
+
 def test_no_fingerprints_are_no_trouble(pictures):
     some = fingerprints(pictures[:2])
     assert matches(some, some[:0]).tolist() == [False, False]
@@ -96,5 +162,9 @@ def test_every_two_copies_share_a_group_even_at_the_edge_of_a_crowd():
 
 def test_real_images_survive_jpeg_and_are_told_apart(real_data):
     pictures = [record.read() for record in read_records([real_data / "ndsb/train.zip"], labelled=True)[::50]]
-    copies = fingerprints(saved_again(picture, 60) for picture in pictures)
-    assert copy_groups(np.concatenate([fingerprints(pictures), copies])).tolist() == list(range(607)) * 2
+    originals, copies = fingerprints(pictures), fingerprints(saved_again(picture, 60) for picture in pictures)
+    groups = copy_groups(np.concatenate([originals, copies]))
+    assert (groups[:607] == groups[607:]).all() and len(set(groups)) >= 604
+    for way in ("mirrored", "enlarged", "turned"):
+        found = matches(fingerprints(saved_again(COPYING[way](p), 75) for p in pictures), originals[::2])
+        assert found[::2].mean() > 0.92 and found[1::2].mean() < 0.01

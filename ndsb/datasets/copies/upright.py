@@ -1,10 +1,13 @@
-"""Finding the copies among fingerprints without comparing every pair."""
+"""Copies that stand as their original does: of one size, and with the `upright` bytes within RADIUS."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ndsb.datasets.images.fingerprints import RADIUS, SIZE_BYTES
+from ndsb.datasets.images.fingerprints import SIZE_BYTES, UPRIGHT_BYTES
 
+Pairs = tuple[np.ndarray, np.ndarray]
+
+RADIUS = 11.0
 SEARCH_DIMENSIONS = 12
 SEARCH_BATCH = 128
 ROUNDING_SLACK = 0.1
@@ -34,38 +37,37 @@ class _Search:
             for query, rows in zip(queries, proposed, strict=True)
         ]
 
-    def any_within(self, queries: NDArray[np.float32], radius: float) -> NDArray[np.bool_]:
+    def one_within(self, queries: NDArray[np.float32], radius: float) -> np.ndarray:
+        """A point near each query, or -1."""
         # The nearest proposal settles most queries, without listing a whole crowd for each.
         gaps, nearest = self._tree.query(queries @ self._axes, distance_upper_bound=radius + ROUNDING_SLACK)
         found = np.isfinite(gaps)
         doubtful = np.flatnonzero(found)[~_are_close(self.points[nearest[found]], queries[found], radius)]
-        found[doubtful] = [bool(self.within(queries[[row]], radius)[0]) for row in doubtful]
-        return found
+        nearest[doubtful] = [max(self.within(queries[[row]], radius)[0], default=-1) for row in doubtful]
+        return np.where(found, nearest, -1)
 
 
-def matches(fingerprints: np.ndarray, known: np.ndarray) -> NDArray[np.bool_]:
-    """For each row of `fingerprints`, whether it is a copy of some row of `known`."""
-    if len(fingerprints) == 0 or len(known) == 0:
-        return np.zeros(len(fingerprints), bool)
-    return _Search(_points(np.unique(known, axis=0))).any_within(_points(fingerprints), RADIUS)
+def upright_pairs(queries: np.ndarray, known: np.ndarray) -> Pairs:
+    """Each row of `queries` that is a copy of a row of `known`, with one such row."""
+    rows, others = (np.flatnonzero(part[:, :SIZE_BYTES].any(axis=1)) for part in (queries, known))
+    if len(rows) == 0 or len(others) == 0:
+        return rows[:0], others[:0]
+    distinct, first = np.unique(known[others, :UPRIGHT_BYTES], axis=0, return_index=True)
+    found = _Search(_points(distinct)).one_within(_points(queries[rows]), RADIUS)
+    return rows[found >= 0], others[first[found[found >= 0]]]
 
 
-def copy_groups(fingerprints: np.ndarray) -> NDArray[np.int64]:
-    """For each row, the first row of its group: the copies of it, the copies of those, and so on."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    if len(fingerprints) == 0:
-        return np.zeros(0, np.int64)
-    distinct, distinct_of_row = np.unique(fingerprints, axis=0, return_inverse=True)
-    first, second = _links(_Search(_points(distinct)))
-    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(distinct),) * 2)
-    components = connected_components(graph, directed=False)[1][distinct_of_row.ravel()]
-    return np.unique(components, return_index=True)[1][components].astype(np.int64)
+def upright_links(fingerprints: np.ndarray) -> Pairs:
+    """Enough pairs of rows to connect every two copies."""
+    rows = np.flatnonzero(fingerprints[:, :SIZE_BYTES].any(axis=1))
+    if len(rows) == 0:
+        return rows, rows
+    distinct, first, same = np.unique(fingerprints[rows, :UPRIGHT_BYTES], True, True, axis=0)
+    one, other = (first[part] for part in _links(_Search(_points(distinct))))
+    return np.concatenate([rows, rows[one]]), rows[np.concatenate([first[same.ravel()], other])]
 
 
 def _links(search: _Search) -> tuple[list[int], list[int]]:
-    """Enough pairs of rows to connect every two copies."""
     first: list[int] = []
     second: list[int] = []
     pending = np.ones(len(search.points), bool)
@@ -85,22 +87,10 @@ def _links(search: _Search) -> tuple[list[int], list[int]]:
 
 
 def _points(fingerprints: np.ndarray) -> NDArray[np.float32]:
-    points = np.array(fingerprints, np.float32)
+    points = fingerprints[:, :UPRIGHT_BYTES].astype(np.float32)
     points[:, :SIZE_BYTES] *= 3 * RADIUS  # Any difference in size is out of reach.
     return points
 
 
 def _are_close(points: np.ndarray, others: np.ndarray, radius: float) -> NDArray[np.bool_]:
     return np.square(points - others).sum(axis=1) <= radius**2
-
-
-upright_groups, upright_matches = copy_groups, matches
-
-
-def components(count: int, first: np.ndarray, second: np.ndarray) -> NDArray[np.int64]:
-    """For each of `count` things, the first of all that these links connect it with."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    numbers = connected_components(coo_array((np.ones(len(first), bool), (first, second)), (count, count)), False)[1]
-    return np.unique(numbers, return_index=True)[1][numbers].astype(np.int64)
