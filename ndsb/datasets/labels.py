@@ -1,13 +1,12 @@
 """The table of labels that a person gives, by hand, in `review`, or by editing what `predict` wrote."""
 
-import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
 from ndsb.errors import UserError
-from ndsb.support.tables import Columns, is_missing, reading_table
+from ndsb.support.tables import Columns, is_missing, plain_name, reading_table
 from ndsb.support.wording import name_some
 
 ID_COLUMNS = (
@@ -39,7 +38,7 @@ def label_of(cell: str, model_label: str = "", source: str = "") -> Label | None
     if is_missing(cell):
         return None
     name = UNCLASSIFIED_NAME if is_no_label(cell) else intern(cell)
-    source = "" if is_missing(source) else intern("_".join(re.findall(r"[^\W_]+", source.lower())))
+    source = "" if is_missing(source) else intern(plain_name(source))
     if source not in ("", MODEL):
         return Label(name, SPOT_CHECK if source == SPOT_CHECK.replace("_", "") else source, True)
     if is_missing(model_label):
@@ -54,7 +53,7 @@ def read_labels(path: Path) -> dict[str, Label]:
     if not path.exists() or path.is_dir():
         raise UserError(f"{path} is not a file. Name a table with the columns image and label.")
     labels: dict[str, Label] = {}
-    with reading_table(path.open("rb"), str(path), _is_header, ADVICE) as table:
+    with reading_table(path.open("rb"), str(path), is_header, ADVICE) as table:
         model_column, source_column = table.column(["model_label"]), table.column(["source"])
         if table.column(["probability"]) and not model_column and not source_column:
             raise UserError(
@@ -109,5 +108,5 @@ def _are_numbered(names: Collection[str]) -> bool:
     return 2 * sum(any(map(str.isdigit, name)) for name in names) > len(names)
 
 
-def _is_header(columns: Columns) -> bool:
+def is_header(columns: Columns) -> bool:
     return bool(columns.first(ID_COLUMNS) and columns.first(LABEL_COLUMNS))

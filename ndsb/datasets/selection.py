@@ -54,15 +54,15 @@ def _all_images(
     """Each image's id in `predict`, and its record as `train` has it, or without a label if it has none of its own."""
     seen = list_images(paths, labelled=False, note=notes.append, ignore=tables)
     names = {label.name for label in given.values() if label.is_class}
-    own = {_identity(record): record for path in paths for record in _own_records(path, tables, names, notes)}
-    images = [(record.id, own.pop(_identity(record), record)) for record in seen]
+    own = {identity(record): record for path in paths for record in _own_records(path, tables, names, notes)}
+    images = [(record.id, own.pop(identity(record), record)) for record in seen]
     images += [(record.id, record) for record in own.values()]
     if len({record.id for _, record in images}) < len(images):  # Several inputs share a path.
         return [(id_, record._replace(id=id_)) for id_, record in images]
     return images
 
 
-def _identity(record: Record) -> tuple[str, str]:
+def identity(record: Record) -> tuple[str, str]:
     """An image's id depends on which of its folders are classes. Its name and where it is read from do not."""
     return posixpath.basename(record.id), repr(record.read)
 

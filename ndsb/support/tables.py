@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TextIO
 
@@ -20,6 +20,7 @@ from ndsb.support.files import replacing
 SEPARATORS = "\t,;|"
 MOST_TITLE_LINES = 50
 LONGEST_LINE = 2**20
+LINES_LOOKED_AT = 200  # for the decimal mark
 MOST_BYTES = 2 * 2**30
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
 
@@ -30,6 +31,7 @@ _NUMBERS = [
     re.compile(rf"([+-]?(?:[1-9]\d{{0,2}}(?:[{marks}\s'\u2019]\d{{3}})+|\d*))(?:[{point}](\d*))?([eE][+-]?\d+)?")
     for point, marks in (".,", ",.")
 ]
+_CLEAR_DECIMAL = re.compile(r" *-?\d+(?:[.,]\d{3})*([.,])(?:\d\d?|\d{4,}) *")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 # Takes a row's cells and, optionally, the probabilities that follow them.
@@ -133,6 +135,7 @@ class Table:
 
     def __init__(self, text: TextIO, name: str, is_header: Callable[[Columns], object], advice: str) -> None:
         self.name, self.line = name, 0
+        self.point_is_decimal = True  # known once `rows` has begun
         self._lines = iter(partial(text.readline, LONGEST_LINE), "")
         for line in islice(self._lines, MOST_TITLE_LINES):
             self.line += 1
@@ -155,14 +158,16 @@ class Table:
         if twice := [name for name, places in zip(columns, found, strict=True) if len(places) > 1]:
             raise UserError(f"{self.name} has two columns named {twice[0]}. Rename or remove one.")
         width, above = len(self.columns), self.line
-        reader = csv.reader(self._lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        ahead = list(islice(self._lines, LINES_LOOKED_AT))
+        self.point_is_decimal = _point_is_decimal(ahead, self.separator)
+        reader = csv.reader(chain(ahead, self._lines), delimiter=self.separator, skipinitialspace=True, strict=True)
         for row in reader:
             self.line = above + reader.line_num
             if any(map(str.strip, row[width:])):
                 raise self.mistake(f"it has more cells than the header. Put quotes around any {self.separator!r}")
             row += [""] * (width - len(row))
             lead = next(filter(None, map(str.strip, row)), "")
-            if not lead or all(_column_name(cell) == name for cell, name in zip(row, self.columns, strict=False)):
+            if not lead or all(plain_name(cell) == name for cell, name in zip(row, self.columns, strict=False)):
                 continue
             cells = [from_text(row[places[0]]) if places else "" for places in found]
             name = cells[0]
@@ -171,8 +176,7 @@ class Table:
                 yield cells
 
     def number(self, cell: str) -> float:
-        # Spreadsheets separate by semicolons where the decimal mark is a comma.
-        values = _readings(cell, point_is_decimal=self.separator != ";")
+        values = _readings(cell, self.point_is_decimal)
         if len(values) > 1:
             raise self.mistake(f"{cell} can be read in two ways. Write {values[1]:.0f}, or {cell}0 for the decimal")
         if not values:
@@ -207,13 +211,21 @@ def decoded(stream: IO[bytes], name: str) -> TextIO:
     return io.TextIOWrapper(content, encoding, "replace", newline="")
 
 
+def _point_is_decimal(lines: list[str], separator: str) -> bool:
+    """As the numbers show, or else the separator: spreadsheets use semicolons where the decimal mark is a comma."""
+    cells = (cell for row in csv.reader(lines, delimiter=separator) for cell in row)
+    marks = {found[1] for cell in cells if (found := _CLEAR_DECIMAL.fullmatch(cell))}
+    return marks == {"."} if len(marks) == 1 else separator != ";"
+
+
 def _columns(line: str, separator: str) -> Columns:
-    return Columns(map(_column_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+    return Columns(map(plain_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
 
 
-def _column_name(cell: str) -> str:
+def plain_name(cell: str) -> str:
+    """In lower case, with `_` between words."""
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", cell).lower()))
 
 
 def _key(name: str) -> str:
-    return _column_name(name).replace("_", "")
+    return plain_name(name).replace("_", "")

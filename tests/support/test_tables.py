@@ -82,6 +82,7 @@ def test_thousands_may_be_set_off_where_that_is_clear(cell):
         ('name,volume_ml\n"a,1\nb,2', "stray quote"),
         ('name,volume_ml\na,"1,250"', "line 2: 1,250 can be read in two ways"),
         ("name;volume_ml\na;1.250", "1.250 can be read in two ways"),
+        ("name\tvolume_ml\na\t20.000\nb\t1.250,5", "20.000 can be read in two ways"),
         ("name,volume_ml\na,5 ml", "'5 ml' is not a plain number"),
         ("name,volume_ml,Name\na,1,b", "two columns named name"),
     ],

@@ -152,7 +152,7 @@ def _objects(contents: Contents, name: str) -> tuple[dict[tuple[str, str, str], 
                 0 if is_missing(rank) else table.number(rank),
                 image,
                 Annotation(intern(status.lower()), category, intern(category_id.removesuffix(".0")), id_, sample),
-                _scan(*cells[5:7]),
+                _scan(cells[5], cells[6], table.point_is_decimal),
                 _time(*cells[7:9]),
                 _place(*cells[9:13]),
                 _pixel_size(*cells[13:]),
@@ -206,8 +206,8 @@ def _distinct(id_: str, sample: str, acquisition: str, reading: Reading) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _scan(volume: str, part: str) -> Scan:
-    cubic_metres, doubt = parse_number(volume), ""
+def _scan(volume: str, part: str, point_is_decimal: bool) -> Scan:
+    cubic_metres, doubt = parse_number(volume, point_is_decimal), ""
     if cubic_metres is None and not is_missing(volume):
         doubt = f"sample_tot_vol is {volume!r}, which is no number or can be read in two ways"
     factor = parse_number(HALVINGS.get(part, part).removeprefix("1/"))
