@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ndsb.datasets.labels import Label, are_classes, check_ids, read_labels
 from ndsb.datasets.listing import list_images
@@ -56,7 +56,13 @@ def _all_images(
     names = {label.name for label in given.values() if label.is_class}
     own = {identity(record): record for path in paths for record in _own_records(path, tables, names, notes)}
     images = [(record.id, own.pop(identity(record), record)) for record in seen]
-    images += [(record.id, record) for record in own.values()]
+    # `predict` reads a bin's image from the bin, and `train` from the file of its name that was labelled.
+    places = {id_: place for place, (id_, record) in enumerate(images) if not record.label} if own else {}
+    for record in own.values():
+        if (stem := PurePosixPath(record.id).stem) in places:
+            images[places.pop(stem)] = stem, record
+        else:
+            images.append((record.id, record))
     if len({record.id for _, record in images}) < len(images):  # Several inputs share a path.
         return [(id_, record._replace(id=id_)) for id_, record in images]
     return images

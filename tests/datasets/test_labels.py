@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from instrument_files import flat, write_bin
 from PIL import Image
 
 from ndsb.datasets import Preprocessing, Record, load_dataset
@@ -125,3 +126,12 @@ def test_records_in_memory_touch_no_cache(tmp_path, monkeypatch):
     dataset = load_dataset(records, Preprocessing(8))
     np.testing.assert_array_equal(dataset.pixels([1])[0], Preprocessing(8).apply(pictures[1])[0])
     assert dataset.classes == ["a", "b"] and not list(tmp_path.iterdir())
+
+
+def test_a_label_for_a_bins_image_also_corrects_the_file_exported_from_it(tmp_path, table):
+    name = "D20240503T101500_IFCB150"
+    write_bin(tmp_path / "data", name, [(trigger, 0, 0, flat(trigger)) for trigger in (1, 2, 3)])
+    folder_of(tmp_path / "data", f"a/{name}_00001.png b/{name}_00002.png")
+    labels = table(f"image,label\n{name}_00001,b\n{name}_00003,a")
+    expected = {f"a/{name}_00001.png": "b", f"b/{name}_00002.png": "b", f"{name}_00003": "a"}
+    assert labels_of(tmp_path / "data", labels=labels) == expected
