@@ -1,80 +1,213 @@
-"""Do corrected counts beat raw ones, and do their intervals cover?
+"""How near are the counts to the truth on other days and samples, and is another instrument noticed?
 
-    python benchmarks/counts.py RUN
+    python benchmarks/counts.py SETS WORK
 
-Draws samples of known make-up from RUN/validation.csv, and counts them with the calibration in RUN/model.h5.
+SETS holds zoolake, northsea, whoi, protists and ndsb, each as a folder of classes; of ndsb, the winners' validation
+images are enough. WORK keeps the runs and their answers, so only the first call takes long.
+docs/reference/counts.md explains the tables.
 """
 
 import argparse
-import csv
+import dataclasses
+import re
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.inference.abundance import Corrector
-from ndsb.model import load_model
-from ndsb.model.calibration import UNCLASSIFIED, decide
-from ndsb.support.tables import as_text
+from ndsb import train
+from ndsb.datasets import load_dataset, matches
+from ndsb.inference.abundance import NOT_GIVEN, SampleImages, estimate_counts
+from ndsb.inference.ensemble import load_ensemble
+from ndsb.inference.suitability import suits_model
+from ndsb.support.tables import writing_table
 
-SAMPLES_OF_SIZE = {30: 200, 300: 200, 3_000: 60, 30_000: 20}
+
+def weak(epochs):
+    return ["--recipe=fast", f"--epochs={epochs}", "--set", "batch_size=64", "views=2"]
+
+
+class Case(NamedTuple):
+    set: str
+    learnt: str  # the samples whose names match
+    most: int  # images to train, calibrate and validate on
+    by_sample: bool  # whether training is told the samples
+    options: list[str]
+    views: int | None = None
+
+
+CASES = {
+    "zoolake-2018-good": Case("zoolake", "^2018", 10_000, True, ["--recipe=resnet18", "--epochs=9"], views=1),
+    "zoolake-2018-weak": Case("zoolake", "^2018", 3000, True, weak(2)),
+    "zoolake-2019-weak": Case("zoolake", "^2019", 3000, False, weak(2)),
+    "northsea-2017": Case("northsea", "2017", 3000, True, weak(6)),
+    "northsea-2018-weak": Case("northsea", "2018", 3000, False, weak(2)),
+}
+MERGES = {
+    "rotifers": "asplanchna brachionus conochilus kellicottia keratella_cochlearis keratella_quadrata polyarthra "
+    "synchaeta trichocerca",
+    "cladocerans": "bosmina daphnia diaphanosoma leptodora",
+    "copepods": "cyclops eudiaptomus nauplius copepod copepod_egg_clump",
+    "diatoms": "asterionella fragilaria diatom_chain",
+    "cyanobacteria": "aphanizomenon maybe_cyano filament",
+    "dinoflagellates": "ceratium dinoflagellate dinophysis protoperidinium",
+    "molluscs": "bivalve gastropoda",
+    "debris": "dirt copepod_skins daphnia_skins clumps detritus",
+}
+GROUP_OF = {name: group for group, names in MERGES.items() for name in names.split()}
+SAMPLES_OF_SIZE = {30: 200, 300: 100, 3_000: 40, 30_000: 10}
 # Each class's share is multiplied by a log-normal factor of this spread.
 SHIFTS = {"none": 0.0, "moderate": 1.0, "strong": 2.5}
-COLUMNS = [
-    *("images", "shift", "raw", "likeliest", "summed", "corrected", "root square, raw", "root square, corrected"),
-    *("cover, all", "cover, present", "width"),
-]
+CHECKS, DRAWS = (0, 100, 200, 400), 5
+INSTRUMENTS, MOST_OF_AN_INSTRUMENT = ("zoolake", "northsea", "whoi", "protists", "ndsb"), 500
+FIGURES = ["summed", "likeliest", "corrected", "cover", "width"]
 
 
-def read_validation(run, classes):
-    with (run / "validation.csv").open(newline="", encoding="utf-8") as file:
-        _, *rows = csv.reader(file)
-    position = {as_text(name): index for index, name in enumerate(classes)}
-    return np.array([row[2:] for row in rows], np.float32), np.array([position[row[1]] for row in rows])
+class Answers(NamedTuple):
+    probabilities: np.ndarray
+    novelty: np.ndarray
+    labels: np.ndarray  # names at first; later, positions among the classes, with unknown classes after them
+    ids: np.ndarray
+
+    def at(self, rows):
+        return Answers(*(part[rows] for part in self))
 
 
-def trial(corrector, thresholds, probabilities, labels):
-    """One sample's figures, as shares of its size or of its classes. docs/reference/counts.md explains the columns."""
-    size, n_classes = probabilities.shape
-    truth, decided = np.bincount(labels, minlength=n_classes), decide(probabilities, thresholds)
-    count, low, high = corrector.correct(probabilities, np.arange(size))
-    estimates = [
-        np.bincount(decided[decided != UNCLASSIFIED], minlength=n_classes),
-        np.bincount(probabilities.argmax(axis=1), minlength=n_classes),
-        probabilities.sum(axis=0),
-        count,
+def sample_of(image):
+    """zoolake's day, or northsea's station."""
+    name = Path(image).name.replace(" ", "_")
+    if name.startswith("SPC"):
+        return time.strftime("%Y-%m-%d", time.gmtime(int(name.split("-")[3]) / 1e6))
+    return (re.search(r"(IHLS|BUC).*(?=_\d+)", name) or [name])[0]
+
+
+def trained(name, case, sets, work):
+    if not (work / name / "metrics.json").exists():
+        images = [path for path in sorted(sets.glob(f"{case.set}/*/*")) if re.search(case.learnt, sample_of(path))]
+        table, width = work / f"{name}.csv", 2 + case.by_sample
+        with writing_table(table, ["image", "label", "sample"][:width]) as write_row:
+            for index in sorted(np.random.default_rng(0).permutation(len(images))[: case.most]):
+                write_row([images[index], images[index].parent.name, sample_of(images[index])][:width])
+        if train.main([str(table), f"--out={work / name}", *case.options]):
+            raise SystemExit(1)
+    return load_ensemble([work / name], views=case.views)
+
+
+def answers_of(ensemble, data, saved, most=None):
+    """For the images that the model neither learnt from nor was calibrated on."""
+    if not saved.exists():
+        datasets = ensemble.load(lambda way: load_dataset([data], way))
+        dataset = datasets[ensemble.preprocessings[0]]
+        fresh = ~ensemble.has_learnt(dataset.fingerprints)
+        fresh &= ~matches(dataset.fingerprints, ensemble.calibration.fingerprints)
+        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(fresh))[:most])
+        parts = [(answers.probabilities, answers.novelty) for _, answers in ensemble.batches(datasets, rows)]
+        labels, ids = np.array(dataset.classes)[dataset.labels[rows]], np.array(dataset.ids)[rows]
+        np.savez(saved, *map(np.concatenate, zip(*parts, strict=True)), labels, ids)
+    return Answers(*np.load(saved).values())
+
+
+def numbered(ensemble, answers, merged=False):
+    """The calibration and answers, with labels as numbers. Merging sums the probabilities."""
+    group_of = GROUP_OF if merged else {}
+    groups, places = np.unique([group_of.get(name, name) for name in ensemble.classes], return_inverse=True)
+    merge, own = np.eye(len(groups), dtype=np.float32)[places], ensemble.calibration
+    calibration = dataclasses.replace(
+        own, labels=places[own.labels], probabilities=own.probabilities @ merge, priors=own.priors @ merge
+    )
+    number = dict(zip(ensemble.classes, places, strict=True))
+    labels = np.array([number.get(name, len(groups)) for name in answers.labels])
+    return calibration, answers._replace(probabilities=answers.probabilities @ merge, labels=labels)
+
+
+def figures(calibration, samples, checks=0, seed=0):
+    """FIGURES, of all the samples together."""
+    width, ends = len(calibration.priors) + 1, np.cumsum([len(sample.labels) for sample in samples])
+    checked = np.split(np.random.default_rng(seed).permutation(ends[-1]) < checks, ends[:-1])
+    images = [
+        SampleImages(sample.probabilities, sample.novelty, np.where(drawn, sample.labels, NOT_GIVEN), drawn)
+        for sample, drawn in zip(samples, checked, strict=True)
     ]
-    covered = (low <= truth) & (truth <= high)
-    errors = [np.abs(estimate - truth).sum() / size for estimate in estimates]
-    root_squares = [np.linalg.norm(estimate - truth) / size for estimate in (estimates[0], count)]
-    return [*errors, *root_squares, covered.mean(), covered[truth > 0].mean(), (high - low)[truth > 0].sum() / size]
+    corrected, low, high = np.array(list(estimate_counts(images, calibration))).swapaxes(0, 1)
+    truth = np.array([np.bincount(sample.labels, minlength=width) for sample in samples])
+    summed = [np.append(sample.probabilities.sum(axis=0), 0) for sample in samples]
+    likeliest = [np.bincount(sample.probabilities.argmax(axis=1), minlength=width) for sample in samples]
+    errors = [np.abs(estimate - truth).sum() / truth.sum() for estimate in (summed, likeliest, corrected)]
+    if not (large := truth >= 10).any():
+        return [*errors, np.nan, np.nan]
+    return [*errors, ((low <= truth) & (truth <= high))[large].mean(), (high - low)[large].sum() / truth[large].sum()]
 
 
-def measure(calibration, probabilities, labels):
-    corrector, rng = Corrector(calibration), np.random.default_rng(0)
+def real_samples(case, ensemble, answers):
+    """Each way of counting the samples that the model did not learn from."""
+    names = np.array([sample_of(image) for image in answers.ids])
+    later = np.array([not re.search(case.learnt, name) for name in names])
+    known = later & np.isin(answers.labels, ensemble.classes)
+    unit, units = ("months", names.astype("U7")) if case.set == "zoolake" else ("samples", names)
+    ways = {unit: (known, units, False), f"{unit}, merged": (known, units, True)}
+    if case.set == "zoolake":
+        ways |= {"days": (known, names, False), "months, with unknown classes": (later, units, False)}
+    for way, (counted, keys, merged) in ways.items():
+        calibration, numbers = numbered(ensemble, answers, merged)
+        yield way, calibration, [numbers.at(counted & (keys == key)) for key in np.unique(keys[counted])]
+
+
+def mixtures(ensemble, answers):
+    (calibration, answers), rng = numbered(ensemble, answers), np.random.default_rng(0)
     for size, repeats in SAMPLES_OF_SIZE.items():
         for shift, spread in SHIFTS.items():
-            trials = []
-            for _ in range(repeats):
-                chances = rng.lognormal(0, spread, probabilities.shape[1])[labels]
-                drawn = rng.choice(len(labels), size, p=chances / chances.sum())
-                trials.append(trial(corrector, calibration.thresholds, probabilities[drawn], labels[drawn]))
-            yield [f"{size:,}", shift, *map("{:.1%}".format, np.mean(trials, axis=0))]
+            chances = rng.lognormal(0, spread, (repeats, len(calibration.priors)))[:, answers.labels]
+            samples = [answers.at(rng.choice(len(row), size, p=row / row.sum())) for row in chances]
+            yield [f"{size:,}", shift, *figures(calibration, samples)]
+
+
+def suits(ensemble, answers):
+    probabilities = answers.probabilities
+    return suits_model(ensemble, probabilities.argmax(axis=1), probabilities.max(axis=1), answers.novelty)
+
+
+def show(header, rows):
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        cells = [cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.1%}" for cell in row]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("run", type=Path)
-    run = parser.parse_args().run
-    model = load_model(run)
-    if not model.calibration or not model.training.get("calibration"):
-        parser.error("This run has no calibration images apart from its validation images. Use the recipe `fast`.")
-    probabilities, labels = read_validation(run, model.classes)
-    print(
-        f"{len(model.classes)} classes, {len(model.calibration.labels):,} calibration images, "
-        f"{len(labels):,} validation images, accuracy {np.mean(probabilities.argmax(axis=1) == labels):.1%}\n"
-    )
-    for row in (COLUMNS, ["---"] * len(COLUMNS), *measure(model.calibration, probabilities, labels)):
-        print("|", " | ".join(row), "|")
+    parser.add_argument("sets", type=Path)
+    parser.add_argument("work", type=Path)
+    options = parser.parse_args()
+    sets, work = options.sets.resolve(), options.work
+    work.mkdir(parents=True, exist_ok=True)
+    real, checked, noticed = [], [], []
+    for name, case in [*CASES.items(), ("pretrained", None)]:
+        ensemble = trained(name, case, sets, work) if case else load_ensemble([Path(name)])
+        own_set, warned = case.set if case else "ndsb", []
+        for instrument in INSTRUMENTS:
+            most = None if instrument == own_set else MOST_OF_AN_INSTRUMENT
+            answers = answers_of(ensemble, sets / instrument, work / f"{name}.{instrument}.npz", most)
+            if instrument == own_set:
+                own = answers
+            else:
+                warned.append(not suits(ensemble, answers))
+        home = own.at([bool(re.search(case.learnt, sample_of(image))) for image in own.ids]) if case else own
+        blooms = [home.at(home.labels == label) for label in ensemble.classes if np.sum(home.labels == label) >= 30]
+        false_alarms = f"{sum(not suits(ensemble, bloom) for bloom in blooms)} of {len(blooms)}"
+        noticed.append(
+            [name, f"{sum(warned)} of {len(warned)}", "no" if suits(ensemble, home) else "yes", false_alarms]
+        )
+        for way, calibration, samples in real_samples(case, ensemble, own) if case else []:
+            real.append([name, way, *figures(calibration, samples)])
+            if way in ("months", "days", "samples"):
+                draws = [[figures(calibration, samples, n, seed)[2:] for seed in range(DRAWS)] for n in CHECKS]
+                cells = [", ".join(map("{:.0%}".format, row)) for row in np.mean(draws, axis=1)]
+                checked.append([name, way, *cells])
+    show(["model", "counted by", *FIGURES], real)
+    show(["images", "shift", *FIGURES], mixtures(ensemble, own))
+    show(["model", "counted by", *(f"{n} checks" for n in CHECKS)], checked)
+    show(["model", "other instruments", "its own images", "a single class of its own"], noticed)
 
 
 if __name__ == "__main__":

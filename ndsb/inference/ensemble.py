@@ -87,11 +87,10 @@ class Ensemble:
 
     @cached_property
     def usual_novelty(self) -> np.ndarray:
-        """For each class, what most held-out images stayed under. It is infinite if a member does not say."""
-        unknown = np.full(len(self.classes), np.inf)
-        own = (member.model.usual_novelty for member in self.members)
-        pairs = zip(own, self._columns, strict=True)
-        return np.mean([unknown if usual is None else usual[columns] for usual, columns in pairs], axis=0)
+        """For each class, what most held-out images stayed under: the mean of the members that measure novelty."""
+        pairs = zip((member.model.statistics for member in self.members), self._columns, strict=True)
+        own = [np.broadcast_to(part.usual, len(columns))[columns] for part, columns in pairs if part]
+        return np.mean(own or [np.ones(len(self.classes))], axis=0)
 
     def answer(self, batches: Mapping[Preprocessing, tuple[np.ndarray, np.ndarray]]) -> Answers:
         """For the same images' pixels and sizes in each of `preprocessings`."""

@@ -61,6 +61,7 @@ class Predictor:
     """A network's compiled `validate` function.
 
     It follows the network's weights as they change or, if `frozen`, copies them and packs its filters only once.
+    `fit` is how its images were preprocessed, which decides the views that suit them.
     """
 
     def __init__(
@@ -71,7 +72,8 @@ class Predictor:
         views: int = 1,
         frozen: bool = False,
         temperature: float = 1.0,
-        fit: Fit = "pad",
+        *,
+        fit: Fit,
     ) -> None:
         self.pixel_scale, self.temperature = pixel_scale, temperature
         inputs = [network.inputs.images, network.inputs.sizes]

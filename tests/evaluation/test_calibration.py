@@ -6,17 +6,10 @@ from tiny_run import LAYERS, probabilities, tiny_run
 
 from ndsb import evaluate
 from ndsb.datasets import Preprocessing, generate, load_dataset, matches
+from ndsb.evaluation.calibration import fit_statistics, fit_temperature, fit_usual_novelty
 from ndsb.inference.ensemble import load_ensemble
 from ndsb.model import load_model
-from ndsb.model.calibration import (
-    UNCLASSIFIED,
-    decide,
-    fit_statistics,
-    fit_temperature,
-    fit_thresholds,
-    fit_usual_novelty,
-    softmax,
-)
+from ndsb.model.calibration import UNCLASSIFIED, decide, fit_thresholds, softmax
 from ndsb.recipes import make_recipe
 from ndsb.training import train
 
@@ -57,7 +50,7 @@ def test_only_a_class_with_enough_images_may_usually_be_further_off_than_all_are
     likeliest = np.repeat([0, 1, 2], [40, 8, 2])
     usual = fit_usual_novelty(np.array([0.2, 0.5, 0.9])[likeliest], np.eye(4)[likeliest])
     np.testing.assert_allclose(usual, [0.2, 0.5, 0.2, 0.2])
-    assert fit_usual_novelty(np.ones(6), np.ones((6, 1))) is None
+    assert fit_usual_novelty(np.zeros(6), np.ones((6, 1))).tolist() == [1]
 
 
 def test_softmax_takes_huge_logits():
