@@ -1,7 +1,9 @@
 """Runs side by side: their scores, their paired differences from the first, and their settings."""
 
 import json
+import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from ndsb.evaluation.report.rendering import without_place, write_page
 from ndsb.evaluation.stored_runs import StoredRun, Variant
 
 COVERAGE = 0.95
+WIDEST_CELL = 48
 
 
 class Section(NamedTuple):
@@ -42,10 +45,15 @@ def paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, flo
 def as_text(sections: Sequence[Section]) -> str:
     blocks = []
     for title, rows, notes in sections:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if len(rows) > 1 else []
+        folded = [line for row in rows for line in zip_longest(row[:1], *map(_fold, row[1:]), fillvalue="")]
+        widths = [max(map(len, column)) for column in zip(*folded, strict=True)]
+        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in folded] if len(rows) > 1 else []
         blocks.append("\n".join([title, *lines, *notes]))
     return "\n\n".join(blocks)
+
+
+def _fold(cell: str) -> list[str]:
+    return textwrap.wrap(cell, WIDEST_CELL, break_long_words=False, break_on_hyphens=False)
 
 
 def write_comparison(path: Path, variants: Sequence[Variant]) -> None:
