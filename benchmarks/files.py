@@ -31,6 +31,7 @@ SMALL, LARGE = 2_000, 20_000
 IN_A_SAMPLE = 1_000
 # The difference between two jobs leaves out what both spend on starting. Both are long enough for two threads.
 SHORT_JOB, LONG_JOB = 9_000, 20_000
+SEASON = 10_000  # bins
 PEER_TRIAL = 2_000
 ROUNDS = 3
 
@@ -70,15 +71,18 @@ class Inputs:
     def ecotaxa(self, count: int) -> Path:
         return self.table(count, "ecotaxa", "img_file_name\tsample_id\tobject_id")
 
-    def bins(self, count: int, in_a_bin: int = IN_A_SAMPLE) -> Path:
+    def bins(self, count: int) -> Path:
         (folder := self.home / f"bins{count}").mkdir(exist_ok=True)
         lines, pixels = [], io.BytesIO()
-        for picture in itertools.islice(itertools.cycle(self.pictures), in_a_bin):
+        for picture in itertools.islice(itertools.cycle(self.pictures), IN_A_SAMPLE):
             lines.append("0," * 15 + f"{picture.width},{picture.height},{pixels.tell()}\n")
             pixels.write(picture.tobytes())
         parts = {"adc": "".join(lines).encode(), "roi": pixels.getvalue(), "hdr": b"runTime: 1200\ninhibitTime: 9"}
-        for number, (suffix, content) in itertools.product(range(count // in_a_bin), parts.items()):
-            (folder / f"D20200101T{number:06}_IFCB001.{suffix}").write_bytes(content)
+        for suffix, content in parts.items():
+            (first := folder / f"D20200101T000000_IFCB001.{suffix}").write_bytes(content)
+            for number in range(1, count // IN_A_SAMPLE):
+                if not (path := folder / f"D20200101T{number:06}_IFCB001.{suffix}").exists():
+                    os.link(first, path)
         return folder
 
 
@@ -133,16 +137,15 @@ def writers(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
 
 
 def nightly(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
-    """The old bins' answers are made up, to save hours. The new bin goes through the network."""
-    for n_bins, in_a_bin in [(10_000, 10), (200, 1_000)]:
-        folder, results = inputs.bins(n_bins * in_a_bin, in_a_bin), inputs.home / f"nightly{n_bins}"
-        job = Job([folder], results / "classified", "ifcb", results / "counts.csv")
-        write_predictions(job, ensemble, made_up_answers)
-        for file in list(folder.glob("D20200101T000000_*")):
-            shutil.copy(file, file.with_name(file.name.replace("2020", "2021")))
-        seconds = _seconds(write_predictions, job, ensemble)
-        work = f"one new bin among {n_bins:,} of {in_a_bin:,} images, as ifcb with counts"
-        yield Row(work, f"{seconds:.0f} s", "60 s", 60 / seconds, 1)
+    """The old bins' answers are made up, to save hours. The new bin goes through the network. It writes 12 GB."""
+    folder, results = inputs.bins(SEASON * IN_A_SAMPLE), inputs.home / "nightly"
+    job = Job([folder], results / "classified", "ifcb", results / "counts.csv")
+    write_predictions(job, ensemble, made_up_answers)
+    for file in list(folder.glob("D20200101T000000_*")):
+        shutil.copy(file, file.with_name(file.name.replace("2020", "2021")))
+    seconds = _seconds(write_predictions, job, ensemble)
+    work = f"one new bin among {SEASON:,} of {IN_A_SAMPLE:,} images, as ifcb with counts"
+    yield Row(work, f"{seconds:.0f} s", "60 s", 60 / seconds, 1)
 
 
 def _peer_rate(folder: Path, ensemble: Ensemble) -> tuple[float, str]:
@@ -199,7 +202,7 @@ PARTS = {"readers": readers, "writers": writers, "nightly": nightly, "pipelines"
 def rows(model: str = "pretrained", *parts: str) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as home:
         inputs, ensemble = Inputs(Path(home)), load_ensemble([Path(model)], views=1)
-        for part in parts or PARTS:
+        for part in parts or ("readers", "writers", "pipelines"):
             yield from PARTS[part](inputs, ensemble)
 
 

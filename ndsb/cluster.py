@@ -115,7 +115,7 @@ def classify_on_cluster(
             return max(1, sum(client.nthreads().values()))
 
         def submit(page: Page) -> Any:
-            return client.submit(_classify, models.name, page.packed, pure=False)
+            return client.submit(_classify, models.name, page.pack(), pure=False)
 
         try:
             answers = in_order(submit, pages, ahead=lambda: PAGES_AHEAD * threads(int(time.monotonic())))

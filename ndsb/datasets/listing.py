@@ -8,13 +8,13 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 
 from ndsb.datasets.files.trees import is_zip, printable
-from ndsb.datasets.records import Reading, Record
+from ndsb.datasets.records import Block, Outline, Reading, Record
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.ifcb import bin_stem
 from ndsb.datasets.sources.recognising import input_records
@@ -25,26 +25,34 @@ RECORDS_IN_A_PAGE = 512
 
 
 class Listing:
-    """Records in packed pages, which exist only in this job's memory."""
+    """Records in blocks and packed pages, which exist only in this job's memory."""
 
     def __init__(self, prefixes: dict[Path, str], reading: Reading) -> None:
-        self.pages: list[bytes] = []
+        self.pages: list[bytes | Block] = []
         self.counts = dict.fromkeys(prefixes, 0)  # of each input's records
         self.sizes: Counter[str | None] = Counter()  # of each sample's
         self.reading = reading
-        self._id_hashes = array("q")
-        records = self._read(prefixes)
-        while page := list(islice(records, RECORDS_IN_A_PAGE)):
-            self.pages.append(zlib.compress(pickle.dumps(list(map(tuple, page))), 1))
-            self._id_hashes.extend([hash(record.id) for record in page])
-            self.sizes.update([record.sample for record in page])
+        self._id_hashes = array("q")  # of the records outside blocks
+        for path, prefix in prefixes.items():
+            reading.prefix = prefix
+            for are_blocks, items in groupby(input_records(path, reading), lambda item: isinstance(item, Block)):
+                add: Callable[..., Iterator[int]] = self._add_blocks if are_blocks else self._add_records
+                self.counts[path] += sum(add(items))
         self.samples: dict[str, Sample] = dict.fromkeys(filter(None, self.sizes), Sample()) | reading.samples
 
     def __len__(self) -> int:
-        return len(self._id_hashes)
+        return sum(self.counts.values())
 
     def __iter__(self) -> Iterator[Record]:
         return (record for page in self.pages for record in unpack(page))
+
+    def rows(self) -> Iterator[tuple[int, Record | Block]]:
+        """Each block, and each record outside them, with its first row. No block is opened."""
+        row = 0
+        for page in self.pages:
+            items: Sequence[Record | Block] = [page] if isinstance(page, Block) else unpack(page)
+            yield from enumerate(items, row)
+            row += len(page.numbers) if isinstance(page, Block) else len(items)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -55,37 +63,53 @@ class Listing:
 
     def repeated_ids(self) -> dict[str, bool]:
         """Each, and whether it is an EcoTaxa object's."""
-        hashes = np.sort(self._id_hashes)
+        hashes = np.sort(np.fromiter((hash(r.id) for r in self), int) if self._blocks_may_clash() else self._id_hashes)
         suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
         found = [(r.id, bool(r.annotation)) for r in (self if suspects else ()) if hash(r.id) in suspects]
         counts = Counter(id_ for id_, _ in found)
         return {id_: is_object for id_, is_object in sorted(found) if counts[id_] > 1}
 
-    def _read(self, prefixes: dict[Path, str]) -> Iterator[Record]:
-        for path, prefix in prefixes.items():
-            self.reading.prefix = prefix
-            for record in input_records(path, self.reading):
-                self.counts[path] += 1
-                yield record
+    def _blocks_may_clash(self) -> bool:
+        samples = [page.sample for page in self.pages if isinstance(page, Block)]
+        others = (item.id.rpartition("_")[0] for _, item in self.rows() if isinstance(item, Record))
+        return bool(samples) and (len(set(samples)) < len(samples) or not set(samples).isdisjoint(others))
+
+    def _add_blocks(self, blocks: Iterator[Block]) -> Iterator[int]:
+        for block in blocks:
+            self.pages.append(block)
+            self.sizes[block.sample] += len(block.numbers)
+            yield len(block.numbers)
+
+    def _add_records(self, records: Iterator[Record]) -> Iterator[int]:
+        while page := list(islice(records, RECORDS_IN_A_PAGE)):
+            self.pages.append(zlib.compress(pickle.dumps(list(map(tuple, page))), 1))
+            self._id_hashes.extend([hash(record.id) for record in page])
+            self.sizes.update([record.sample for record in page])
+            yield len(page)
 
 
-def unpack(page: bytes) -> list[Record]:
-    return list(map(Record._make, pickle.loads(zlib.decompress(page))))
+def unpack(page: bytes | Block) -> list[Record]:
+    return page.records() if isinstance(page, Block) else list(map(Record._make, pickle.loads(zlib.decompress(page))))
 
 
 def list_images(
-    paths: Sequence[Path], labelled: bool, note: Callable[[str], None] = warnings.warn, ignore: Collection[Path] = ()
+    paths: Sequence[Path],
+    labelled: bool,
+    note: Callable[[str], None] = warnings.warn,
+    ignore: Collection[Path] = (),
+    outlines: dict[str, Outline] | None = None,
 ) -> Listing:
     """The images of each path in turn. `note` is told of whatever is left out.
 
     The tables in `ignore` are not taken for an input's own, even if they lie in it.
+    `outlines`, from an earlier listing's `reading`, spare opening the bins that have not changed.
     """
     if not paths:
         raise UserError("No data was given. Name a folder or a zip of images.")
     # A bin's three files are one input.
     inputs = list({bin_stem(real := str(path.resolve())) or real: path for path in paths}.values())
     ignored = frozenset(map(os.path.realpath, ignore)) - frozenset(map(os.path.realpath, inputs))
-    listing = _distinct_listing(inputs, Reading(labelled, ignored))
+    listing = _distinct_listing(inputs, Reading(labelled, ignored, outlines=outlines or {}))
     for text in listing.reading.notes:
         note(text)
     if not len(listing) and (count := listing.reading.not_validated):
@@ -118,7 +142,7 @@ def _distinct_listing(inputs: list[Path], reading: Reading) -> Listing:
         raw_samples = known[2] | (reading.raw_samples & reading.exported.keys())
         if known == (prefixes, objects, raw_samples):
             break
-        reading = Reading(reading.labelled, reading.ignored, objects, raw_samples)
+        reading = Reading(reading.labelled, reading.ignored, objects, raw_samples, reading.outlines)
     if repeated:
         raise UserError(f"Several images have the same id: {name_some([*repeated])}. Rename or remove them.")
     if shared:

@@ -1,10 +1,12 @@
 """What every reader gives: a Record for each image, and what it learns on the way."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, NoReturn
+
+import numpy as np
 
 from ndsb.datasets.files.locations import File, Location, read_picture
 from ndsb.datasets.files.trees import Tree
@@ -59,6 +61,23 @@ class Record(NamedTuple):
     subsampling: float = 1.0  # of its own size fraction; counts use `Listing.weights`
 
 
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A sample's images, with the ids `<sample>_<number>`, whose records are made only when they are asked for."""
+
+    sample: str
+    numbers: np.ndarray
+    stamp: str  # It names the files, and changes when they may have.
+    records: Callable[[], list[Record]]  # one for each number, whatever has since become of the files
+
+
+class Outline(NamedTuple):
+    """All that listing a Block takes from its files."""
+
+    sample: Sample
+    numbers: np.ndarray
+
+
 class Scan(NamedTuple):
     """What the rows of one EcoTaxa acquisition say of the water."""
 
@@ -76,6 +95,7 @@ class Reading:
     # An earlier pass may have found these two out.
     repeated_objects: frozenset[str] = frozenset()  # EcoTaxa ids that several objects have
     raw_samples: set[str] = field(default_factory=set)  # those read from the instrument's files, not from exports
+    outlines: dict[str, Outline] = field(default_factory=dict)  # by their blocks' stamps; an earlier job's too
     prefix: str = ""  # of the ids that are paths
     notes: list[str] = field(default_factory=list)
     samples: dict[str, Sample] = field(default_factory=dict)  # those that the files describe, empty ones too
@@ -91,6 +111,10 @@ class Reading:
             tree.file(name).location if self.ignored and name.lower().endswith((".csv", ".tsv", ".txt")) else None
         )
         return isinstance(location, str) and os.path.realpath(location) in self.ignored
+
+
+def expanded(listed: Iterable[Record | Block]) -> Iterator[Record]:
+    return (record for item in listed for record in (item.records() if isinstance(item, Block) else [item]))
 
 
 def image_record(file: File, id_: str, label: str | None, sample: str | None, time: float | None = None) -> Record:

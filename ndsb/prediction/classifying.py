@@ -85,7 +85,7 @@ def reasons_unreadable(page: Page, decisions: np.ndarray) -> dict[str, str | Non
     """For each image that was skipped: why it cannot be read here and now, or None if it can."""
     reasons: dict[str, str | None] = {}
     skipped = decisions["label"] == SKIPPED
-    for id_, read, _ in compress(unpack_page(page.packed), skipped) if skipped.any() else ():
+    for id_, read, _ in compress(unpack_page(page.pack()), skipped) if skipped.any() else ():
         try:
             read()
             reasons[id_] = None
@@ -104,11 +104,11 @@ def classify_here(classifier: PageClassifier, pages: Sequence[Page]) -> Generato
     """On two threads with half the cores each, if that pays. The kernels release the GIL."""
     cores, n_images = numba.get_num_threads(), sum(len(page.rows) for page in pages)
     if cores < 2 or n_images < FEWEST_IMAGES_FOR_TWO_THREADS or not kernels_are_reentrant():
-        yield from (classifier(page.packed) for page in pages)
+        yield from (classifier(page.pack()) for page in pages)
         return
     with ThreadPoolExecutor(2, initializer=numba.set_num_threads, initargs=(cores // 2,)) as pool:
         try:
-            yield from in_order(lambda page: pool.submit(classifier, page.packed), pages, ahead=lambda: 4)
+            yield from in_order(lambda page: pool.submit(classifier, page.pack()), pages, ahead=lambda: 4)
         finally:
             classifier.stopped = True
 

@@ -1,6 +1,8 @@
 """`--labels`: a person's labels, lined up with the images of a job."""
 
 from collections import ChainMap
+from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from ndsb.datasets import Listing
 from ndsb.datasets.labels import SPOT_CHECK, check_ids, read_labels
+from ndsb.datasets.records import Block, expanded
 from ndsb.inference.abundance import NOT_GIVEN
 from ndsb.inference.ensemble import Ensemble
 from ndsb.model.calibration import UNCLASSIFIED
@@ -27,8 +30,9 @@ def given_labels(path: Path | None, listing: Listing, ensemble: Ensemble) -> Giv
     if path is None:
         return GivenLabels(ensemble.classes, labels, spot_checked, {})
     table = read_labels(path)
-    check_ids(path, table, (record.id for record in listing), say)
-    found = {row: record.id for row, record in enumerate(listing) if record.id in table and table[record.id].by_person}
+    listed = dict(_listed(listing, table))
+    check_ids(path, table, [*(record.id for record in islice(listing, 1)), *listed.values()], say)
+    found = {row: id_ for row, id_ in listed.items() if table[id_].by_person}
     names = sorted({table[id_].name for id_ in found.values() if table[id_].is_class})
     classes, position_of = _as_classes(names, ensemble)
     if new := classes[len(ensemble.classes) :]:
@@ -37,6 +41,14 @@ def given_labels(path: Path | None, listing: Listing, ensemble: Ensemble) -> Giv
         labels[row] = position_of.get(table[id_].name, UNCLASSIFIED)
         spot_checked[row] = table[id_].source == SPOT_CHECK
     return GivenLabels(classes, labels, spot_checked, {id_: table[id_].source for id_ in found.values()})
+
+
+def _listed(listing: Listing, ids: Collection[str]) -> Iterator[tuple[int, str]]:
+    """The row of each of these ids. Only the blocks that may hold one are opened."""
+    samples = {id_.rpartition("_")[0] for id_ in ids}
+    for first_row, item in listing.rows():
+        if not isinstance(item, Block) or item.sample in samples:
+            yield from ((row, record.id) for row, record in enumerate(expanded([item]), first_row) if record.id in ids)
 
 
 def _as_classes(names: list[str], ensemble: Ensemble) -> tuple[list[str], dict[str, int]]:

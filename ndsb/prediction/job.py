@@ -24,6 +24,7 @@ from ndsb.prediction.given_labels import given_labels
 from ndsb.prediction.pages import Page, cut_pages
 from ndsb.prediction.results import Results, Writer
 from ndsb.prediction.saved_answers import SavedAnswers, StoredScores, saving_answers
+from ndsb.prediction.saved_outlines import load_outlines, save_outlines
 from ndsb.support.files import delete_partials, source_hash
 from ndsb.support.own_results import check_folder, check_replaceable, replacing_result
 from ndsb.support.progress import image_bar, say
@@ -70,7 +71,8 @@ def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
 
 
 def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:
-    listing = list_images(job.inputs, labelled=False, note=say, ignore=list(filter(None, [job.samples, job.labels])))
+    tables, outlines = list(filter(None, [job.samples, job.labels])), load_outlines(job.out, _CODE_DIGEST)
+    listing = list_images(job.inputs, labelled=False, note=say, ignore=tables, outlines=outlines)
     check_outputs(job, [Path(table) for table in listing.reading.tables if isinstance(table, str)])
     samples, given = _samples(job.samples, listing), given_labels(job.labels, listing, ensemble)
     write = FORMATS[job.format].prepare(job.out, listing, given.classes)
@@ -81,6 +83,7 @@ def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = cl
         summary = _summary(results)
         if has_results := bool(summary.classified or not summary.skipped):
             _write(job, write, results, _SampleAnswers(results, samples, summary.unsuited))
+            save_outlines(job.out, _CODE_DIGEST, listing)
     if not has_results:
         raise UserError(f"None of the {len(listing):,} files can be read, for the reasons above. Check the files.")
     return summary

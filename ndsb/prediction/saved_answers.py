@@ -21,6 +21,7 @@ from ndsb.support.own_results import HIDDEN_FOLDER
 
 FOLDER = "answers"
 _PAGES, _UNFINISHED, _FINISHED = "pages", "unfinished", "finished"
+_KEYS = ".keys"
 # A page's file holds a checksum, the decisions, and then the scores.
 _CHECKSUM_BYTES = 4
 
@@ -89,6 +90,12 @@ class StoredScores:
         return self.saved.scores(self.rows[index])
 
 
+def kept_with(result: Path, suffix: str) -> Path:
+    """The place for a file that is kept for as long as `result` is."""
+    target = result.resolve()
+    return target.parent / HIDDEN_FOLDER / FOLDER / _FINISHED / f"{target.name}{suffix}"
+
+
 @contextmanager
 def saving_answers(result: Path, pages: Sequence[Page], n_classes: int) -> Iterator[SavedAnswers]:
     """Keep these pages' answers for `result`. If the block succeeds, those that no result needs are deleted."""
@@ -96,7 +103,7 @@ def saving_answers(result: Path, pages: Sequence[Page], n_classes: int) -> Itera
     folder = target.parent / HIDDEN_FOLDER / FOLDER
     for name in (_PAGES, _UNFINISHED, _FINISHED):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    needed = folder / _UNFINISHED / f"{target.name}.keys"
+    needed = folder / _UNFINISHED / f"{target.name}{_KEYS}"
     # The second is held briefly, so that no job deletes a page just as another comes to need it.
     own_lock, shared_lock = folder / f"{target.name}.lock", FileLock(folder / "lock")
     with lock_or_refuse(own_lock, f"Another job is writing to {result}."):
@@ -114,14 +121,14 @@ def saving_answers(result: Path, pages: Sequence[Page], n_classes: int) -> Itera
                     _remove_if_unused(folder)
             raise
         with shared_lock:
-            needed.replace(folder / _FINISHED / needed.name)
+            needed.replace(kept_with(result, _KEYS))
             _delete_unneeded(folder, results_folder=target.parent)
 
 
 def _delete_unneeded(folder: Path, results_folder: Path) -> None:
-    for listed in (folder / _FINISHED).iterdir():
-        if not (results_folder / listed.stem).exists():
-            listed.unlink()
+    for kept in (folder / _FINISHED).glob("[!.]*"):
+        if not (results_folder / kept.stem).exists():
+            kept.unlink()
     needed = {key for listed in _lists(folder) for key in listed.read_text("latin-1").split()}
     for file in (folder / _PAGES).iterdir():
         if needed.isdisjoint(file.name.split(".")):  # One that is still being written has a longer name.
@@ -136,7 +143,7 @@ def _remove_if_unused(folder: Path) -> None:
 
 
 def _lists(folder: Path) -> list[Path]:
-    return [listed for name in (_UNFINISHED, _FINISHED) for listed in (folder / name).iterdir()]
+    return [listed for name in (_UNFINISHED, _FINISHED) for listed in (folder / name).glob(f"*{_KEYS}")]
 
 
 def _checksum(body: bytes | memoryview) -> bytes:

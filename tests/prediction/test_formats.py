@@ -4,6 +4,7 @@ import csv
 import shutil
 from collections import Counter
 from datetime import datetime
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -12,7 +13,8 @@ from instrument_files import NEW_BIN, OLD_BIN, flat, write_bin, write_ecotaxa
 from PIL import Image
 from tiny_run import CLASSES, COLUMNS, probabilities, read_table, tiny_run, variant
 
-from ndsb.datasets import listing
+from ndsb.datasets import UnreadableImage, listing
+from ndsb.datasets.sources import ifcb
 from ndsb.inference.ensemble import Ensemble
 from ndsb.model.calibration import FeatureStatistics
 from ndsb.predict import main
@@ -85,8 +87,10 @@ def test_an_input_unlike_anything_learnt_gets_the_fine_tuning_command(tiny, mode
 
 @pytest.mark.parametrize(("usual", "warns"), [([0.4] * 3, True), ([0.4, 0.6, 0.4], False), (None, False)])
 def test_an_input_that_is_mostly_further_off_than_its_class_usually_is_does_not_suit(tiny, model, capsys, usual, warns):
-    halfway = FeatureStatistics(np.zeros((6, 6), "float32"), np.eye(1, 6, dtype="float32") / 2)
-    changed = model(statistics=halfway, usual_novelty=usual and np.float32(usual))
+    more = {"usual": np.float32(usual)} if usual else {}
+    changed = model(
+        statistics=FeatureStatistics(np.zeros((6, 6), "float32"), np.eye(1, 6, dtype="float32") / 2, **more)
+    )
     assert main([str(tiny.data), changed, "--out=out.csv"]) == 0
     assert (f"do not suit the model: {tiny.data}" in capsys.readouterr().err) == warns
 
@@ -145,6 +149,32 @@ def test_a_grown_folder_costs_only_its_new_images_and_gives_a_fresh_runs_tables(
     (tmp_path / "mine.csv").write_text(f"image,label\n{NEW_BIN}_00002,unclassified")
     (tmp_path / "samples.csv").write_text(f"sample,volume_ml\n{OLD_BIN},2")
     assert run("nightly", "ifcb", "--labels=mine.csv", "--samples=samples.csv") == 0 and rewritten(before) == {NEW_BIN}
+
+
+def test_a_bin_is_opened_again_only_once_one_of_its_files_has_changed(tiny, bins, tmp_path, monkeypatch):
+    def volumes_after_a_run():
+        assert main([bins, f"--model={tiny.run}", "--format=ifcb", "--out=out", "--counts=counts.csv"]) == 0
+        return {row["sample"]: row["millilitres"] for row in rows_of(tmp_path / "counts.csv")}
+
+    def rows(adc, rows=ifcb._rows):
+        opened.add(Path(adc.location).stem)
+        return rows(adc)
+
+    before, opened = volumes_after_a_run(), set()
+    monkeypatch.setattr(ifcb, "_rows", rows)
+    (tmp_path / "bins" / f"{NEW_BIN}.hdr").write_text("runTime: 720\r\ninhibitTime: 240\r\n")
+    assert volumes_after_a_run() == before | {NEW_BIN: "2"} and opened - {EMPTY_BIN, OLD_BIN} == {NEW_BIN}
+    opened.clear()
+    assert volumes_after_a_run() == before | {NEW_BIN: "2"} and NEW_BIN not in opened
+
+
+def test_a_bin_that_changes_after_it_was_listed_keeps_its_rows(bins, tmp_path):
+    listed = listing.list_images([Path(bins)], labelled=False)
+    ids = [record.id for record in listed]
+    write_bin(tmp_path / "bins", NEW_BIN, [(n, 0, 0, flat(9)) for n in range(3)])
+    assert [record.id for record in listed] == ids
+    with pytest.raises(UnreadableImage, match="has changed"):
+        list(listed)[5].read()
 
 
 def test_another_classifiers_file_is_refused_before_any_work(tiny, bins, tmp_path, monkeypatch, capsys):

@@ -193,7 +193,9 @@ def test_two_views_of_a_network_that_makes_quarter_turns_are_all_eight():
     assert (makes_quarter_turns(plain), makes_quarter_turns(cyclic)) == (False, True)
     batch = np.random.default_rng(0).integers(256, size=(2, 1, 4, 4), dtype=np.uint8), np.full((2, 2), 64)
     np.testing.assert_allclose(
-        Predictor(cyclic, 255, views=2).views(*batch), Predictor(plain, 255, views=8).views(*batch), atol=1e-5
+        Predictor(cyclic, 255, views=2, fit="pad").views(*batch),
+        Predictor(plain, 255, views=8, fit="pad").views(*batch),
+        atol=1e-5,
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ndsb.datasets.files.locations import File, read_bytes, read_span, size_of
 from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.images.decoding import MAX_PIXELS, TOO_MANY_PIXELS, Picture, UnreadableImage
-from ndsb.datasets.records import Place, Reading, Record, failed_record
+from ndsb.datasets.records import Block, Outline, Place, Reading, Record, failed_record
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.ifcb_volumes import volume_of
 from ndsb.datasets.sources.source import Contents, Named, Source
@@ -51,10 +51,10 @@ class Ifcb(Source):
         contents.note("Bins in {} left out for lying in a folder `beads` or `skip`", [files[n] for n in sorted(aside)])
         return [name for name in bins if name not in aside]
 
-    def records(self, contents: Contents, index: str) -> Iterator[Record]:
+    def records(self, contents: Contents, index: str) -> Iterator[Record | Block]:
         stem = index.rpartition(".")[0]
         if contents.wants(stem.rpartition("/")[2]):
-            yield from _bin_records(contents.tree, stem, contents.reading)
+            yield from _list_bin(contents.tree, stem, contents.reading)
 
     def read_name(self, name: str) -> Named | None:
         return Named(_start(found[0]), found[0], image_id(*found)) if (found := bin_and_number(name)) else None
@@ -78,35 +78,61 @@ def image_id(bin_name: str, number: int) -> str:
     return f"{bin_name}_{number:05}"
 
 
-def _bin_records(tree: Tree, stem: str, reading: Reading) -> Iterator[Record]:
+def _list_bin(tree: Tree, stem: str, reading: Reading) -> Iterator[Record | Block]:
     name = stem.rpartition("/")[2]
     adc, header, roi = (_part(tree, stem, suffix) for suffix in BIN_SUFFIXES)
-    is_old = name.startswith("IFCB")
-    try:
-        if not adc or not roi:
-            raise UnreadableImage(f"the bin has no {'.roi' if adc else '.adc'} file")
-        rows = [row for row in read_bytes(adc.location).decode("latin-1").splitlines() if row.strip()]
-        images, size = _images(rows, is_old), size_of(roi.location)
-    except UnreadableImage as error:
-        yield failed_record(reading.prefix + stem, str(error))
+    if not adc or not roi:
+        yield failed_record(reading.prefix + stem, f"the bin has no {'.roi' if adc else '.adc'} file")
         return
-    whole = {n: boxes for n, boxes in images.items() if all(b.start + b.width * b.height <= size for b in boxes)}
-    if len(whole) < len(images):
-        reason = f"the .roi file is short: it lacks {len(images) - len(whole):,} of the bin's {len(images):,} images"
-        reading.samples[name] = Sample(reason=reason)
-        yield failed_record(reading.prefix + stem, reason)
-    elif not rows and size > 2:
-        yield failed_record(reading.prefix + stem, "the .adc file is empty, though the .roi file is not")
+    stamp = repr([adc, header, roi])
+    if not (outline := reading.outlines.get(stamp)):
+        try:
+            outline, is_whole = _outline(name, adc, header, roi)
+        except UnreadableImage as error:
+            yield failed_record(reading.prefix + stem, str(error))
+            return
+        if not is_whole:
+            yield failed_record(reading.prefix + stem, outline.sample.reason)
+        elif outline.sample.millilitres:  # Otherwise the header may only have been out of reach.
+            reading.outlines[stamp] = outline
+    reading.samples[name] = outline.sample
+    if len(outline.numbers):
+        reading.raw_samples.add(name)
+        yield Block(name, outline.numbers, stamp, partial(_bin_records, name, adc, header, roi, outline.numbers))
+
+
+def _outline(name: str, adc: File, header: File | None, roi: File) -> tuple[Outline, bool]:
+    """And whether the `.roi` holds all the images."""
+    rows, size, is_old = _rows(adc), size_of(roi.location), name.startswith("IFCB")
+    if not rows and size > 2:
+        raise UnreadableImage("the .adc file is empty, though the .roi file is not")
+    images = _images(rows, is_old)
+    whole = [n for n, boxes in images.items() if all(b.start + b.width * b.height <= size for b in boxes)]
+    if lacking := len(images) - len(whole):
+        sample = Sample(reason=f"the .roi file is short: it lacks {lacking:,} of the bin's {len(images):,} images")
     else:
-        reading.samples[name] = volume_of(header, rows, is_old, name)
+        sample = volume_of(header, rows, is_old, name)
+    return Outline(sample, np.array(whole, np.int32)), not lacking
+
+
+def _bin_records(name: str, adc: File, header: File | None, roi: File, numbers: np.ndarray) -> list[Record]:
+    images, trouble = {}, "the .adc file has changed since it was listed"
+    try:
+        images = _images(_rows(adc), is_old=name.startswith("IFCB"))
+    except UnreadableImage as error:
+        trouble = str(error)
     stamp, time = f"{adc.stamp} {roi.stamp}", _start(name)
     place = _place(header, time)
-    if whole:
-        reading.raw_samples.add(name)
-    for number, boxes in whole.items():
-        yield Record(
-            image_id(name, number), None, name, partial(_read_image, roi, boxes), stamp, time=time, place=place
-        )
+    return [
+        Record(image_id(name, n), None, name, partial(_read_image, roi, images[n]), stamp, time=time, place=place)
+        if n in images
+        else failed_record(image_id(name, n), trouble, sample=name)
+        for n in numbers.tolist()
+    ]
+
+
+def _rows(adc: File) -> list[str]:
+    return [row for row in read_bytes(adc.location).decode("latin-1").splitlines() if row.strip()]
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ndsb.datasets.files.locations import disk_file
 from ndsb.datasets.files.trees import FolderTree, Tree, ZipTree, is_zip
 from ndsb.datasets.images.decoding import UnreadableImage
-from ndsb.datasets.records import SUFFIXES, Reading, Record, is_image
+from ndsb.datasets.records import SUFFIXES, Block, Reading, Record, expanded, is_image
 from ndsb.datasets.sources import ecotaxa
 from ndsb.datasets.sources.folders import class_records, unlabelled_records
 from ndsb.datasets.sources.path_tables import TABLE_SUFFIXES, Description, tables_at_the_top
@@ -27,7 +27,7 @@ def all_sources() -> list[Source]:
     return sorted((module.SOURCE for module in modules if hasattr(module, "SOURCE")), key=lambda s: not s.goes_first)
 
 
-def input_records(path: Path, reading: Reading) -> Iterator[Record]:
+def input_records(path: Path, reading: Reading) -> Iterator[Record | Block]:
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the spelling and the working folder.")
     try:
@@ -41,7 +41,7 @@ def input_records(path: Path, reading: Reading) -> Iterator[Record]:
         raise UserError(f"A table in {path} is unreadable: {error}. Download or copy it again.") from error
 
 
-def _file_records(path: Path, reading: Reading) -> Iterator[Record]:
+def _file_records(path: Path, reading: Reading) -> Iterator[Record | Block]:
     tree = FolderTree(path.parent)
     name = tree.spell(path.name)
     contents = Contents(tree, reading, all_sources(), alone=name)
@@ -51,17 +51,17 @@ def _file_records(path: Path, reading: Reading) -> Iterator[Record]:
         around = Contents(tree, reading, all_sources())
         description = Description(around, [name], only_listed=True)
         # The table's folder may be huge, so it is looked through only if need be.
-        yield from description.records(_listed_records(around) if description.seeks_ids() else iter(()), alone=True)
+        yield from description.records(expanded(_listed_records(around) if description.seeks_ids() else ()), alone=True)
     else:
         raise _no_images(str(path), [name])
 
 
-def _tree_records(tree: Tree, reading: Reading) -> Iterator[Record]:
+def _tree_records(tree: Tree, reading: Reading) -> Iterator[Record | Block]:
     contents = Contents(tree, reading, all_sources())
     if tables := tables_at_the_top(contents):
         description = Description(contents, tables, only_listed=reading.labelled)
         contents.note("{} is described by", tables)
-        yield from description.records(_listed_records(contents))
+        yield from description.records(expanded(_listed_records(contents)))
         _note_strays(contents)
         if reading.labelled:
             contents.leave_out(contents.left(contents.images), "for having no label in a table")
@@ -79,7 +79,7 @@ def _tree_records(tree: Tree, reading: Reading) -> Iterator[Record]:
     contents.note("Links in {} left out for leading to a folder that is read anyway", tree.second_ways)
 
 
-def _own_records(contents: Contents) -> Iterator[Record]:
+def _own_records(contents: Contents) -> Iterator[Record | Block]:
     """Where no table of labels has a say."""
     if not contents.reading.labelled:
         yield from _listed_records(contents)
@@ -88,7 +88,7 @@ def _own_records(contents: Contents) -> Iterator[Record]:
     without_labels = [index for source, index in contents.indexes if not source.has_labels]
     if with_labels := [(source, index) for source, index in contents.indexes if source.has_labels]:
         records = (record for source, index in with_labels for record in source.records(contents, index))
-        yield from _labelled_only(contents, records)
+        yield from _labelled_only(contents, expanded(records))
         contents.leave_out(contents.left(contents.images), "for having no label in a table")
     elif images := contents.left(contents.images):
         yield from class_records(contents, images)
@@ -111,7 +111,7 @@ def _labelled_only(contents: Contents, records: Iterator[Record]) -> Iterator[Re
         contents.reading.notes.append(f"Objects in {contents.tree.title} left out for not being validated: {count:,}.")
 
 
-def _listed_records(contents: Contents) -> Iterator[Record]:
+def _listed_records(contents: Contents) -> Iterator[Record | Block]:
     """The images that are more than plain files: those that instruments' files list, or else those in zips."""
     for source, index in contents.indexes:
         yield from source.records(contents, index)
@@ -130,7 +130,7 @@ def _zips(contents: Contents) -> list[str]:
     return [name for name in contents.others if name.lower().endswith(".zip")]
 
 
-def _inner_records(contents: Contents) -> Iterator[Record]:
+def _inner_records(contents: Contents) -> Iterator[Record | Block]:
     tree, reading, zips = contents.tree, contents.reading, _zips(contents)
     outer = reading.prefix
     for name in zips:

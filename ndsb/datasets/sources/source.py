@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ndsb.datasets.files.trees import Tree, ZipTree
-from ndsb.datasets.records import Reading, Record, image_record, is_image
+from ndsb.datasets.records import Block, Reading, Record, image_record, is_image
 from ndsb.support.wording import name_some
 
 
@@ -30,7 +30,7 @@ class Source:
         """Take the files that are this source's, and return those of them that list images."""
         return []
 
-    def records(self, contents: "Contents", index: str) -> Iterator[Record]:
+    def records(self, contents: "Contents", index: str) -> Iterator[Record | Block]:
         """The images that `index` lists, with time, place and pixel size. Volumes go to `contents.reading.samples`."""
         raise NotImplementedError
 

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from ndsb.datasets import Listing
+from ndsb.datasets.records import Block
 from ndsb.datasets.sources.ifcb import bin_and_number, is_bin_name
 from ndsb.errors import UserError
 from ndsb.prediction.results import Results, Writer
@@ -48,7 +49,12 @@ def _images_by_bin(listing: Listing) -> dict[str, np.ndarray]:
     """Each image's row and number. By the ids, since a table may have put the images in other samples."""
     bins: dict[str, array[int]] = defaultdict(lambda: array("i"))
     bins.update({name: array("i") for name in filter(is_bin_name, listing.reading.samples)})
-    for row, record in enumerate(listing):
+    for row, item in listing.rows():
+        if isinstance(item, Block) and is_bin_name(item.sample):
+            pairs = np.column_stack([row + np.arange(len(item.numbers)), item.numbers])
+            bins[item.sample].frombytes(pairs.astype(np.int32).tobytes())
+            continue
+        record = item.records()[0] if isinstance(item, Block) else item
         if found := bin_and_number(record.id):
             bins[found[0]].extend((row, found[1]))
         elif record.sample:  # A damaged bin's record has none.
