@@ -32,7 +32,7 @@ def sources_for(n_images: int, recipe: Source, changes: Mapping[str, Any]) -> li
     """The recipe and the `changes` to it, over defaults that suit this many images."""
     # Grids hand out NumPy's numbers, which a recipe refuses.
     plain = json.loads(json.dumps(changes, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x)))
-    sources = [recipe, given("the parameters", plain | {"validation_list": ""})]
+    sources = [recipe, given("the parameters", plain | {"validation_list": "", "labels": ""})]
     usual = resolve(sources).recipe
     defaults = {
         "validation": max(HELD_OUT_SHARE, min(0.5, FEWEST_HELD_OUT / n_images)),

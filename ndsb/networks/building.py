@@ -95,14 +95,11 @@ class Network:
     def outputs(self) -> dict[str, Any]:
         """Each layer's output in prediction, by name, all in one graph. In Python, any variable that has a name."""
         named = {x.name: x for x in ancestors([self.training_logits]) if x.name and x.owner}
-        layers = {name: x[0] if isinstance(x, tuple) else x for name, x in (self._layers or named).items()}
+        layers: dict[str, Any] = self._layers or named | {"logits": self.training_logits}
+        totals = [(x[0] if isinstance(x, tuple) else x).sum() for x in layers.values()]
         # One root makes them share their ancestors, so that one can be differentiated by another.
-        root = for_prediction(pt.stack([x.astype("float32").sum() for x in layers.values()])) if layers else None
-        return (
-            {name: total.owner.inputs[0] for name, total in zip(layers, root.owner.inputs, strict=True)}
-            if layers
-            else {}
-        )
+        twins = for_prediction(pt.add(0, *totals)).owner.inputs[1:]
+        return {name: total.owner.inputs[0] for name, total in zip(layers, twins, strict=True)}
 
     @property
     def uses_sizes(self) -> bool:

@@ -69,8 +69,8 @@ def read_source(source: str | os.PathLike | Callable[..., Any]) -> Source:
         raise UserError(f"{name} is not TOML in UTF-8: {error}.") from None
     if _lists_everything(settings):
         # What the runs of release 0.1.0 had, before these were settings.
-        network = {"n_stages": 4, "hidden": 0} if settings["network"] == "resnet18" else {}
-        return given(name, {"reduced_precision": False, "teacher_temperature": 1.0} | network | settings, chosen=False)
+        stages = {"n_stages": 4, "hidden": 0} if settings["network"] == "resnet18" else {}
+        return given(name, {"reduced_precision": False, "teacher_temperature": 1.0} | stages | settings, chosen=False)
     network = {"network": "layers"} if "layers" in settings else {}
     return given(name, network | settings, chosen=text != _signed(text.partition("\n")[2]))
 

@@ -61,7 +61,7 @@ def resolve(sources: Iterable[Source], settings_of: Callable[[str], dict[str, An
         if keys := [key for key in sorted(fixed & recipe.model_fields_set) if getattr(recipe, key) != theirs.get(key)]:
             notes = [f"The model of --init keeps its own {', '.join(keys)}. To have yours, add --set init_layers=conv."]
         winners = {key: winners[key] for key in winners if key not in fixed or not winners[key].chosen}
-        winners |= dict.fromkeys(taken & theirs.keys(), Source("the model of --init", theirs, chosen=False))
+        winners |= dict.fromkeys(taken & theirs.keys(), Source("the model of --init", theirs, Rank.DEFAULTS, False))
         recipe = _checked(kind, winners)
     if resumed and (changed := _changes(resumed, recipe)):
         raise UserError(f"That run was started with {', '.join(changed)}. Resume it so, or choose another --out.")
@@ -79,9 +79,9 @@ def check_runnable(resolved: Resolved) -> None:
     if "build" in functions and recipe.network != "python":
         raise UserError(f"`build` has no effect with the network {recipe.network}. Leave out one of them.")
     idle = recipe.without_effect() | ({"minutes": "beside steps"} if recipe.steps and "steps" in chosen else {})
-    # A network's own settings are checked against the network. Turning a setting off asks for no effect.
-    for key in sorted((idle.keys() & chosen) - recipe.network_settings()):
-        if getattr(recipe, key):
+    # A network's own settings are checked against the network. A list that overrules the split is only noted.
+    for key in sorted((idle.keys() & chosen) - recipe.network_settings() - {"validation", "split_seed"}):
+        if getattr(recipe, key):  # Turning a setting off asks for no effect.
             raise UserError(f"The setting {key} has no effect {idle[key]}. Leave it out.")
 
 
@@ -127,6 +127,8 @@ def _explained(recipe: Recipe, winners: dict[str, Source]) -> list[str]:
             text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
             lines.setdefault(winners[key].name, []).append(f"{key}={text}")
     said = [f"Recipe {recipe.network}.", *(f"  From {name}: {' '.join(part)}" for name, part in lines.items())]
-    recorded = [key for key, source in winners.items() if source.rank == Rank.GIVEN and source.settings[key]]
-    idle = [key for key in recorded if key in recipe.without_effect() and not winners[key].chosen]
+    named = [
+        key for key, source in winners.items() if source.rank >= Rank.CODE and source.name and source.settings[key]
+    ]
+    idle = [key for key in named if key in recipe.without_effect().keys() - recipe.network_settings()]
     return said + [f"  Without effect: {', '.join(idle)}"] * bool(idle)

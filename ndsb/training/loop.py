@@ -34,8 +34,8 @@ FEWEST_SECONDS_UNSAVED, MOST_SECONDS_UNSAVED = 3, 60
 # Minutes on a small set make thousands of epochs. Then files and lines come by the clock.
 MANY_EPOCHS, SECONDS_BETWEEN_LINES = 250, 2
 SETTLING_STEPS = 40
-# Looking at every weight's step takes a few percent of a step's time.
-STEPS_BETWEEN_CLIP_COUNTS = 16
+# Counting the clipped weights takes 1 or 2% of a step's time, so a long epoch is sampled.
+CLIP_COUNTS_AN_EPOCH = 64
 # Clipping keeps a ruined network's loss finite. An epoch that is this much worse than guessing is ruined.
 HOPELESS_LOSS = 15.0
 # The part of `minutes` that is spent on finding how many steps fit into the rest.
@@ -113,7 +113,7 @@ class Loop:
                 for batch in batches[progress.step - first :]:
                     loss = self._train_on(batch, epoch, progress.step)
                     self._check(loss, math.inf)
-                    if (first + len(batches) - 1 - progress.step) % STEPS_BETWEEN_CLIP_COUNTS == 0:
+                    if (progress.step - first) % math.ceil(len(batches) / CLIP_COUNTS_AN_EPOCH) == 0:
                         progress.clipped.append(self._shares_clipped())
                     before, clock = clock, time.perf_counter()
                     progress.seconds += clock - before

@@ -12,6 +12,7 @@ import numpy as np
 from ndsb.datasets import Dataset, Preprocessing, Record, load_dataset, matches, split_note
 from ndsb.datasets.colours import have_colour
 from ndsb.datasets.selection import select_images
+from ndsb.datasets.splits import chosen_by_folders
 from ndsb.errors import UserError
 from ndsb.inference.ensemble import load_ensemble
 from ndsb.model import Model, learnt_by, load_model
@@ -133,3 +134,5 @@ def _describe(recipe: Recipe, dataset: Dataset, split: Split, after_models: bool
         say(f"{why}, so this model will have no thresholds and no corrected counts. Add new labelled images.")
     if not recipe.validation_list and (note := split_note(dataset, split.training, split.validation)):
         say(note)
+    if "validation" in recipe.model_fields_set and chosen_by_folders(dataset) is not None:
+        say("The setting validation has no effect, since the input's folders choose the split.")

@@ -39,11 +39,10 @@ def train_seeds(
     elif not resume:
         raise UserError(f"{folder} already holds runs. Add --resume to go on with them, or choose another --out.")
 
-    shared = {"split_seed": recipe.seed_of_split}
+    shared = {} if recipe.validation_list else {"split_seed": recipe.seed_of_split}
+    split = {key: value for key, value in recipe.in_effect().items() if key in ("validation", "calibration")} | shared
     for stored in filter(None, map(stored_settings, member_folders(folder))):
-        # New members must have the split of those that are there.
-        split = recipe.model_dump(include={"validation", "calibration"}) | shared
-        resolve([stored, Source("--seeds", split)])
+        resolve([stored, Source("--seeds", split)])  # It refuses new members that would have another split.
     members = {
         member_folder(folder.resolve(), seed): [*sources, Source("--seeds", shared | {"seed": seed}, chosen=False)]
         for seed in range(recipe.seed, recipe.seed + count)

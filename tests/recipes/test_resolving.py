@@ -48,7 +48,6 @@ def test_options_win_over_toml_over_python_over_the_job_over_the_recipe_and_each
         {"teacher_weight": 0.9},
         {"init_layers": "conv"},
         {"fit": "align", "trim": True},
-        {"validation_list": "winners", "validation": 0.2},
     ],
 )
 def test_a_setting_without_effect_is_refused(settings):

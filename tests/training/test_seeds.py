@@ -48,6 +48,14 @@ def test_seeds_need_a_count_and_data(options, capsys):
     assert "--seeds" in capsys.readouterr().err
 
 
+def test_an_ensemble_with_a_validation_list_resumes(ensemble, tmp_path):
+    _, run, command = ensemble
+    listed = [image.lstrip("'") for image in probabilities(run / "validation.csv")]
+    (tmp_path / "list.txt").write_text("\n".join(listed), "utf-8")
+    command = [*command, "--seeds=1", f"--validation-list={tmp_path / 'list.txt'}", f"--out={tmp_path / 'run'}"]
+    assert train.main(command) == train.main([*command, "--resume"]) == 0
+
+
 def test_a_member_with_another_split_cannot_join(ensemble, capsys):
     _, run, command = ensemble
     assert train.main([*command, "--resume", "--seed=7", "--seeds=1"]) == 2

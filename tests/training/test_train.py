@@ -69,15 +69,15 @@ def test_the_metrics_follow_from_validation_csv_which_holds_the_best_epoch(unbro
     assert len(history) == 4 and metrics["skipped"] == 0
 
 
-def test_the_history_has_each_layers_norm_and_share_of_clipped_steps(unbroken):
-    last, state = rows(unbroken / "history.csv")[-1], read_checkpoint(unbroken).state
+def test_the_history_has_each_layers_norm_and_share_of_clipped_steps(data, tmp_path):
+    assert main([str(data), "--out", str(tmp_path), *TINY, "steps=1"]) == 0
+    (row,), state = rows(tmp_path / "history.csv"), read_checkpoint(tmp_path).state
     layers = ["layer0", "layer1", "layer_h0", "layer_logistic"]
-    assert list(last)[7:] == [f"{what}_{layer}" for what in ("norm", "clipped") for layer in layers]
+    assert list(row)[7:] == [f"{what}_{layer}" for what in ("norm", "clipped") for layer in layers]
     for layer in layers:
-        assert float(last[f"norm_{layer}"]) == pytest.approx(np.linalg.norm(state[f"{layer}_W"]))
-        # An epoch of six steps is sampled once, at its end.
-        assert float(last[f"clipped_{layer}"]) == np.mean(abs(state[f"{layer}_W.delta"]) == np.float32(0.0004))
-    assert 0 < float(rows(unbroken / "history.csv")[0]["clipped_layer_logistic"]) < 1
+        assert float(row[f"norm_{layer}"]) == pytest.approx(np.linalg.norm(state[f"{layer}_W"]))
+        assert float(row[f"clipped_{layer}"]) == np.mean(abs(state[f"{layer}_W.delta"]) == np.float32(0.0004))
+    assert 0 < float(row["clipped_layer_logistic"]) < 1
 
 
 def test_a_run_ends_with_its_report(unbroken):
@@ -309,7 +309,7 @@ def test_init_takes_the_network_and_weights_and_never_scores_what_it_learnt(data
     assert main([str(data), "--out", str(tmp_path), "--init", str(unbroken), "--seed", "5", *STANDING_STILL]) == 0
     earlier, later = load_model(unbroken), load_model(tmp_path)
     scored, unseen = ({row["image"] for row in rows(run / "validation.csv")} for run in (tmp_path, unbroken))
-    assert scored < unseen and json.loads((tmp_path / "metrics.json").read_text())["n_learnt"] == 16 - len(scored)
+    assert scored == unseen
     assert (later.layers, later.preprocessing) == (earlier.layers, earlier.preprocessing)
     assert matches(earlier.fingerprints, later.fingerprints).all()
     for name, value in earlier.weights.items():

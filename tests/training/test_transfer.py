@@ -63,8 +63,8 @@ def test_unlabelled_images_are_learnt_unless_they_are_copies_of_scored_ones(tiny
 
 def test_what_a_teacher_learnt_from_is_never_scored(tiny, tmp_path):
     metrics = student(tiny.data, tmp_path, teachers=str(tiny.run), seed=3, epochs=1).metrics
-    assert set(probabilities(tmp_path / "validation.csv")) < set(probabilities(tiny.run / "validation.csv"))
-    assert metrics["n_learnt"] + metrics["n_validation"] == 9
+    assert set(probabilities(tmp_path / "validation.csv")) == set(probabilities(tiny.run / "validation.csv"))
+    assert metrics["n_validation"] == 9
     assert matches(tiny.model.fingerprints, load_model(tmp_path).fingerprints).all()
 
 
@@ -102,6 +102,7 @@ def test_colour_is_noticed_and_tells_apart_what_grey_cannot(tiny, tmp_path):
         for number in range(12):
             picture = np.zeros((*rng.integers(20, 60, 2), 3), np.uint8)
             picture[4:-4, 4:-4] = hue
+            picture[rng.random(picture.shape[:2]) < 0.2] = 0  # so that none is a copy of another
             Image.fromarray(picture).save(tmp_path / "data" / name / f"{number}.png")
     result = student(tmp_path / "data", tmp_path / "run", init=str(tiny.run), colour="auto", rotation=90.0)
     assert load_model(result.folder).preprocessing.colour and result.metrics["accuracy"] == 1
