@@ -70,7 +70,7 @@ def train(
     say(resolved.explanation)
 
     with TemporaryDirectory() as scratch:
-        data: Sequence[Any] = records or [Path(name) for name in recipe.data]
+        data: Sequence[Any] = records if records else [Path(name) for name in recipe.data]
         if is_demo := not data:
             say("No DATA was named, so this is a demo on generated images. They are drawings, not real plankton.")
             data = [generate(Path(scratch))]
