@@ -92,7 +92,10 @@ def run(file, pixels, sizes):
 
 
 def assert_agrees(model, network):
-    file, predictor = as_onnx(model, network), Predictor(network, model.pixel_scale, temperature=model.temperature)
+    file, predictor = (
+        as_onnx(model, network),
+        Predictor(network, model.pixel_scale, temperature=model.temperature, fit="pad"),
+    )
     onnx.checker.check_model(file, full_check=True)
     for count in (1, 5):
         batch = random_batch(model.preprocessing, count)
@@ -174,7 +177,9 @@ def test_turning_and_mirroring_the_pixels_gives_our_first_eight_views(tiny):
     network = tiny.model.network()
     file, (pixels, sizes) = as_onnx(tiny.model, network), random_batch(tiny.model.preprocessing, 3)
     views = [np.rot90(x, k, axes=(2, 3)) for x in (pixels, pixels[..., ::-1]) for k in range(4)]
-    ours = Predictor(network, tiny.model.pixel_scale, views=8, temperature=tiny.model.temperature).views(pixels, sizes)
+    ours = Predictor(network, tiny.model.pixel_scale, views=8, temperature=tiny.model.temperature, fit="pad").views(
+        pixels, sizes
+    )
     np.testing.assert_allclose(np.mean([run(file, x, sizes)[0] for x in views], axis=0), ours.mean(axis=0), atol=1e-4)
 
 
