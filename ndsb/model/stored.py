@@ -100,8 +100,9 @@ class Model:
             for name, group in groups.items()
         }
         usual = {"usual": groups["usual"]["novelty"]} if "usual" in groups else {}  # a group of its own in format 1
+        settings: dict[str, Any] = {**description, "preprocessing": Preprocessing(**description["preprocessing"])}
         return cls(
-            **description | {"preprocessing": Preprocessing(**description["preprocessing"])},
+            **settings,
             weights={n: w.astype(np.float32) if w.dtype == np.float16 else w for n, w in groups["weights"].items()},
             fingerprints=groups["learnt"]["fingerprints"],
             validation_fingerprints=groups.get("validation", {}).get("fingerprints", _no_fingerprints()),

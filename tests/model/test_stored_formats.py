@@ -1,8 +1,10 @@
 """Files that an earlier release wrote, which must open for ever. Never write them again; add a folder."""
 
 import csv
+import dataclasses
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,10 @@ import pytest
 from PIL import Image
 
 from ndsb import evaluate, train
+from ndsb.datasets import Preprocessing, load_dataset
+from ndsb.errors import UserError
+from ndsb.recipes import make_recipe
+from ndsb.training.checkpoints import read_checkpoint
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -76,3 +82,15 @@ def test_a_run_of_release_0_3_1_resumes_on_the_split_that_it_began_with(name, tm
     resumed = json.loads((run / "metrics.json").read_text())
     assert resumed["n_train"] == expected["n_train"]
     assert resumed["log_loss"] == pytest.approx(expected["resumed_log_loss"], abs=1e-3)
+
+
+def test_a_run_of_release_0_3_1_resumes_on_images_in_which_samples_are_now_found_but_not_on_others(tmp_path):
+    run = STORED / "0.3.1-halfway"
+    began = tomllib.loads((run / "recipe.toml").read_text())
+    recipe = make_recipe("vgg10", **{key: began[key] for key in ("validation", "calibration", "seed")})
+    dataset = load_dataset([Path(draw_season(tmp_path, 0))], Preprocessing(8), progress=False)
+    dataset = dataclasses.replace(dataset, samples=[f"s{row % 9}" for row in range(len(dataset))], digest="another")
+    validation = read_checkpoint(run).split_of(recipe, dataset).validation
+    assert [dataset.ids[row] for row in validation] == json.loads((run / "expected.json").read_text())["validation"]
+    with pytest.raises(UserError, match="other images"):
+        read_checkpoint(run).split_of(recipe, dataclasses.replace(dataset, labels=dataset.labels * 0))
