@@ -34,12 +34,15 @@ LAYOUT = np.dtype(
 FINGERPRINT_BYTES = LAYOUT.itemsize
 # What the stored integers have been multiplied by.
 SHAPE_UNIT, MEASURE_UNIT, TIME_UNIT = 80, 1000, 100
+LEAST_OUTLINED_SIDE = 16  # The outlines of smaller pictures are all alike.
 
 
 def fingerprint(picture: Picture, time: float | None = None) -> NDArray[np.uint8]:
     """With a `time`, in Unix seconds, the next frames of the same organism are copies too."""
     grey = in_grey(picture)
     shape, measures = outline(grey)
+    if max(grey.shape) < LEAST_OUTLINED_SIDE:
+        shape[:], measures[:] = 0, 0
     parts = _upright(grey), np.rint(shape.view(np.float32) * SHAPE_UNIT), np.rint(measures * MEASURE_UNIT)
     return np.array([(*parts, round((time or 0) * TIME_UNIT))], LAYOUT).view(np.uint8)
 

@@ -137,6 +137,11 @@ def test_look_alikes_do_not_chain():
     assert matches(series[1::2], series[::2]).all() and np.bincount(copy_groups(series)).max() < 200
 
 
+def test_pictures_too_small_for_an_outline_are_told_apart_by_their_pixels():
+    spots = np.uint8(255) * np.eye(64, dtype=np.uint8).reshape(64, 8, 8)
+    assert len(set(copy_groups(fingerprints(spots)))) == 64
+
+
 def test_no_fingerprints_are_no_trouble(pictures):
     some = fingerprints(pictures[:2])
     assert matches(some, some[:0]).tolist() == [False, False]
