@@ -28,12 +28,16 @@ Please credit: Cowen, Sponaugle, Robinson, Luo and Guigand (2015), PlanktonSet 1
 NOAA NCEI accession 0127422, doi:10.7289/v5d21vjd."""
 
 
-def main(argv: list[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = cli.parser("download", DESCRIPTION, EXAMPLES)
     parser.add_argument("folder", type=Path, metavar="DIR", help="where the images go; made if missing")
     parser.add_argument("--source", choices=["noaa", "kaggle"], default="noaa", help="default: %(default)s")
     parser.add_argument("--url", help="another http(s) address of NOAA's .tar.gz, such as a mirror")
-    options = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    options = (parser := make_parser()).parse_args(argv)
     if options.url is not None and options.source != "noaa":
         parser.error("--url names a copy of NOAA's archive, so it cannot go with --source kaggle")
     return cli.run(lambda: _download(options))
