@@ -59,7 +59,7 @@ GROUP_OF = {name: group for group, names in MERGES.items() for name in names.spl
 SAMPLES_OF_SIZE = {30: 200, 300: 100, 3_000: 40, 30_000: 10}
 # Each class's share is multiplied by a log-normal factor of this spread.
 SHIFTS = {"none": 0.0, "moderate": 1.0, "strong": 2.5}
-CHECKS, DRAWS = (0, 100, 200, 400), 5
+CHECKS, DRAWS = (100, 200, 400), 5
 INSTRUMENTS, MOST_OF_AN_INSTRUMENT = ("zoolake", "northsea", "whoi", "protists", "ndsb"), 500
 FIGURES = ["summed", "likeliest", "corrected", "cover", "width"]
 

@@ -86,8 +86,8 @@ class Counter:
             slack = _Z**2 / 2 * escaped * np.array([counts / total, 1 - counts / total])
             below, above = slack + np.sqrt(slack**2 + _Z**2 * variance)
             # Checks in other samples cannot vouch for this one, so the model's margins shrink only with its own.
-            low = counts - np.maximum(below, borrowed * (value - low))
-            value, high = counts, counts + np.maximum(above, borrowed * (high - value))
+            low = counts - np.hypot(below, borrowed * (value - low))
+            value, high = counts, counts + np.hypot(above, borrowed * (high - value))
         value = _whole_numbers(value, total)
         low, high = np.floor(low).clip(0, value), np.ceil(high).clip(value, total)
         return Estimate(certain + value, certain + low, certain + high)

@@ -12,8 +12,8 @@ TRUSTED_IMAGES = 5
 POWER, STEPS = 0.95, 20
 # Trust falls to 1/e where the misfit, in units of chance, is this many times the departure from the training mix.
 TOLERATED_MISFIT = 3.5
-# However many the images, a misfit this small does no harm.
-HARMLESS_MISFIT = 0.007
+# However many the images, so much misfit is always suspected, and twice as much is put down to chance.
+LEAST_MISFIT = 0.006
 # Distrusted probabilities move towards the likeliest labels, by this share of the departure and the misfit.
 SHARPENING = 0.14
 # The misfit is measured on the commonest classes, which keeps its cost linear.
@@ -86,9 +86,9 @@ class MixtureFitter:
 
         roots, logarithms = (part.mean(axis=0, dtype=np.float64) for part in self._roots_and_logarithms(probabilities))
         misfit = np.square(logarithms - roots @ self._slopes).sum() / self._scatter
-        chance = HARMLESS_MISFIT + 1 / total + roots @ self._inverse @ roots
+        chance = 2 * LEAST_MISFIT + 1 / total + roots @ self._inverse @ roots
         departure = np.abs(summed / total - self._priors).sum() + LEAST_PROBABILITY
-        trust = np.exp(-((misfit / chance / (TOLERATED_MISFIT * departure)) ** 2))
+        trust = np.exp(-(((misfit + LEAST_MISFIT) / chance / (TOLERATED_MISFIT * departure)) ** 2))
 
         likeliest = np.bincount(probabilities.argmax(axis=1), minlength=len(summed))
         gap = np.abs(likeliest - summed).sum() / total + LEAST_PROBABILITY

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 # Before any check, the probabilities of a group count as this many checks that agree with them.
 TRUSTED_CHECKS = 5
 # Samples differ, so all that is known of a group from elsewhere counts as at most this many of a sample's own checks.
-MOST_BORROWED = 15
+MOST_BORROWED = 8
 
 
 class Groups(NamedTuple):
