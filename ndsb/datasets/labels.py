@@ -14,6 +14,7 @@ ID_COLUMNS = (
     *("path", "file_path", "file_name", "file", "id"),
 )
 LABEL_COLUMNS = ("label", "class", "class_name", "category", "taxon", "species")
+UNMARKED_ANSWERS = ("image", "sample", "label", "probability")  # as `predict` wrote them up to release 0.3.1
 UNCLASSIFIED_NAME = "unclassified"
 MODEL, SPOT_CHECK, EDITED, TABLE = "model", "spot_check", "edited", "table"  # sources
 ADVICE = "Give it the header image,label and a row for each image, with the id that `predict` gives it."
@@ -55,7 +56,7 @@ def read_labels(path: Path) -> dict[str, Label]:
     labels: dict[str, Label] = {}
     with reading_table(path.open("rb"), str(path), is_header, ADVICE) as table:
         model_column, source_column = table.column(["model_label"]), table.column(["source"])
-        if table.column(["probability"]) and not model_column and not source_column:
+        if all(name in table.columns for name in UNMARKED_ANSWERS) and not model_column and not source_column:
             raise UserError(
                 f"{path} has a model's probabilities but no column model_label, so nothing tells which rows a person "
                 "gave. Keep only those rows, and remove the column probability."

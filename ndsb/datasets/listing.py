@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ndsb.datasets.files.trees import is_zip, printable
-from ndsb.datasets.records import Block, Outline, Reading, Record
+from ndsb.datasets.records import Block, Outline, Reading, Record, is_image
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.ifcb import bin_stem
 from ndsb.datasets.sources.recognising import input_records
@@ -137,6 +137,7 @@ def _distinct_listing(inputs: list[Path], reading: Reading) -> Listing:
         objects = reading.repeated_objects | {id_ for id_, is_object in repeated.items() if is_object}
         clashes = [id_ for id_, is_object in repeated.items() if not is_object]
         clashes = clashes or [name for name, trees in reading.sample_folders.items() if len(trees) > 1]
+        clashes = clashes or _inside_others(inputs)
         if clashes and not shared and len(set(_prefixes(inputs).values())) > 1:
             prefixes, shared = _prefixes(inputs), clashes
         raw_samples = known[2] | (reading.raw_samples & reading.exported.keys())
@@ -150,6 +151,13 @@ def _distinct_listing(inputs: list[Path], reading: Reading) -> Listing:
     if objects:
         reading.notes.append(f"Ids that several objects have start with their sample: {name_some(sorted(objects))}.")
     return listing
+
+
+def _inside_others(inputs: list[Path]) -> list[str]:
+    """The folders and images that are also reached through another input, under other ids."""
+    places = {path.resolve(): path for path in inputs}
+    inside = (path for place, path in places.items() if not places.keys().isdisjoint(place.parents))
+    return [path.name for path in inside if path.is_dir() or is_image(path.name)]
 
 
 def _prefixes(inputs: list[Path]) -> dict[Path, str]:

@@ -4,9 +4,10 @@ import csv
 import io
 import math
 import re
+import tempfile
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -21,7 +22,7 @@ SEPARATORS = "\t,;|"
 MOST_TITLE_LINES = 50
 LONGEST_LINE = 2**20
 LINES_LOOKED_AT = 200  # for the decimal mark
-MOST_BYTES = 2 * 2**30
+MOST_BYTES, BLOCK_BYTES = 2 * 2**30, 2**20
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
 
 # What R, pandas, spreadsheets and databases write for a value that is not there.
@@ -31,7 +32,6 @@ _NUMBERS = [
     re.compile(rf"([+-]?(?:[1-9]\d{{0,2}}(?:[{marks}\s'\u2019]\d{{3}})+|\d*))(?:[{point}](\d*))?([eE][+-]?\d+)?")
     for point, marks in (".,", ",.")
 ]
-_CLEAR_DECIMAL = re.compile(r" *-?\d+(?:[.,]\d{3})*([.,])(?:\d\d?|\d{4,}) *")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 # Takes a row's cells and, optionally, the probabilities that follow them.
@@ -198,24 +198,31 @@ def reading_table(stream: IO[bytes], name: str, is_header: Callable[[Columns], o
 
 
 def decoded(stream: IO[bytes], name: str) -> TextIO:
-    """Closes `stream`, all of which is looked at: the only accent may be in the last row."""
-    content = io.BytesIO()
-    with stream:
-        while content.write(stream.read(2**20)):
+    """Closes `stream`. Its first accents tell the encoding, and they may be in its last row."""
+    content, telling = tempfile.SpooledTemporaryFile(BLOCK_BYTES), b""  # noqa: SIM115
+    with stream, ExitStack() as unless_text:
+        unless_text.enter_context(content)
+        while block := stream.read(BLOCK_BYTES):
+            content.write(block)
+            if not telling or (telling.isascii() and not block.isascii()):
+                telling = block
+            elif len(telling) <= BLOCK_BYTES and not telling.isascii():
+                telling += block  # The last letter may be cut in two.
             if content.tell() > MOST_BYTES:
                 raise UserError(f"{name} is larger than the limit of {MOST_BYTES // 2**30} GiB. Split it into parts.")
-    encoding = chardet.detect(content.getvalue(), max_bytes=MOST_BYTES, include_encodings=ENCODINGS)["encoding"]
-    if not encoding:
-        raise MissingColumns(f"{name} is not a text file. Save it as CSV.")
+        encoding = chardet.detect(telling, max_bytes=BLOCK_BYTES + 4, include_encodings=ENCODINGS)["encoding"]
+        if not encoding:
+            raise MissingColumns(f"{name} is not a text file. Save it as CSV.")
+        unless_text.pop_all()
     content.seek(0)
     return io.TextIOWrapper(content, encoding, "replace", newline="")
 
 
 def _point_is_decimal(lines: list[str], separator: str) -> bool:
     """As the numbers show, or else the separator: spreadsheets use semicolons where the decimal mark is a comma."""
-    cells = (cell for row in csv.reader(lines, delimiter=separator) for cell in row)
-    marks = {found[1] for cell in cells if (found := _CLEAR_DECIMAL.fullmatch(cell))}
-    return marks == {"."} if len(marks) == 1 else separator != ";"
+    cells = {cell.strip() for row in csv.reader(lines, delimiter=separator) for cell in row}
+    by_point, by_comma = (set(filter(pattern.fullmatch, cells)) for pattern in _NUMBERS)
+    return by_comma <= by_point and (by_comma < by_point or separator != ";")
 
 
 def _columns(line: str, separator: str) -> Columns:

@@ -135,3 +135,7 @@ def test_a_label_for_a_bins_image_also_corrects_the_file_exported_from_it(tmp_pa
     labels = table(f"image,label\n{name}_00001,b\n{name}_00003,a")
     expected = {f"a/{name}_00001.png": "b", f"b/{name}_00002.png": "b", f"{name}_00003": "a"}
     assert labels_of(tmp_path / "data", labels=labels) == expected
+
+
+def test_a_persons_table_may_say_how_sure_they_were(table):
+    assert read_labels(table("image,label,probability\n1,a,0.8")) == {"1": Label("a", "table", True)}

@@ -83,6 +83,8 @@ def test_thousands_may_be_set_off_where_that_is_clear(cell):
         ('name,volume_ml\na,"1,250"', "line 2: 1,250 can be read in two ways"),
         ("name;volume_ml\na;1.250", "1.250 can be read in two ways"),
         ("name\tvolume_ml\na\t20.000\nb\t1.250,5", "20.000 can be read in two ways"),
+        ("name\tvolume_ml\tdepth\na\t1.250\t0.5\nb\t980,5\t1.5", "1.250 can be read in two ways"),
+        ("name,volume_ml\na,1.250\nb,1.250.000", "1.250 can be read in two ways"),
         ("name,volume_ml\na,5 ml", "'5 ml' is not a plain number"),
         ("name,volume_ml,Name\na,1,b", "two columns named name"),
     ],
@@ -97,6 +99,13 @@ def test_accents_survive_in_short_tables_and_in_the_last_row_of_long_ones(encodi
     for name in ["Rade de Brest côtière", "é", "Œuf", "Großer Plöner See", "Tromsø", "Åland", "Ærø", "200 µm"]:
         assert read(f"name,volume_ml\n{name},1\n".encode(encoding)) == [(name, 1)]
     assert read(("name,volume_ml,note\n" + f"a,1,{'x' * 999}\n" * 300 + "Förde,2").encode(encoding))[-1] == ("Förde", 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("block", range(41, 50))
+def test_the_first_accent_may_lie_anywhere_in_a_block(monkeypatch, encoding, block):
+    monkeypatch.setattr("ndsb.support.tables.BLOCK_BYTES", block)
+    assert read(("name,volume_ml\n" + "a,1\n" * 18 + "Förde,2\n" + "b,1\n" * 30).encode(encoding))[18] == ("Förde", 2)
 
 
 def test_a_number_is_given_only_if_it_has_one_reading():

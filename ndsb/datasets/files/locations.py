@@ -5,12 +5,13 @@ import os
 import shutil
 import struct
 import tempfile
+import threading
 import weakref
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from ndsb.datasets.images.decoding import Picture, UnreadableImage, decode
 
@@ -37,14 +38,18 @@ class File(NamedTuple):
 
 
 class Handle:
-    """A file that stays open while it is referred to."""
+    """A file that stays open while it is referred to. Threads may read at the same time."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self.size = descriptor, os.fstat(descriptor).st_size
-        weakref.finalize(self, os.close, descriptor)
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._lock, self.size = file, threading.Lock(), file.seek(0, os.SEEK_END)
+        weakref.finalize(self, file.close)
 
     def read(self, start: int, count: int) -> bytes:
-        return os.pread(self._descriptor, count, start) if 0 <= start < self.size else b""
+        if not 0 <= start < self.size:
+            return b""
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(count)
 
 
 class Cursor(io.RawIOBase):
@@ -95,15 +100,20 @@ def read_span(file: File, start: int, count: int) -> bytes:
         return handle_of(file).read(start, count)
 
 
-@lru_cache(maxsize=8)
 def handle_of(file: File) -> Handle:
     """For reading in any order, which a zip's entry allows only once it is unpacked."""
-    if isinstance(file.location, str):
-        return Handle(os.open(file.location, os.O_RDONLY | os.O_NONBLOCK))
-    with _explaining_failure(file.location), _open(file.location) as stream, tempfile.TemporaryFile() as unpacked:
-        shutil.copyfileobj(stream, unpacked)
-        unpacked.flush()
-        return Handle(os.dup(unpacked.fileno()))
+    return _handle(file, os.getpid())  # A forked process would share its parent's position in the file.
+
+
+@lru_cache(maxsize=8)
+def _handle(file: File, process: int) -> Handle:
+    if isinstance(file.location, str):  # A pipe has no size, and opening it would block.
+        return Handle(_open(file.location) if os.path.getsize(file.location) else io.BytesIO())
+    with _explaining_failure(file.location), _open(file.location) as stream, ExitStack() as unless_whole:
+        shutil.copyfileobj(stream, unpacked := unless_whole.enter_context(tempfile.TemporaryFile()))
+        handle = Handle(unpacked)
+        unless_whole.pop_all()
+        return handle
 
 
 def open_stream(file: File) -> io.BufferedReader:

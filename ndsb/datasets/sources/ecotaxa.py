@@ -1,14 +1,19 @@
 """EcoTaxa's archives: `ecotaxa*.tsv` tables with a row for each image of each object."""
 
 import math
+import pickle
 import posixpath
 import re
+import zlib
+from array import array
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
+
+import numpy as np
 
 from ndsb.datasets.files.locations import open_stream
 from ndsb.datasets.files.trees import Tree, beside
@@ -29,6 +34,9 @@ OPTICS = (
     *("process_particle_pixel_size_mm", "process_particle_pixel_size_μm", "process_particle_pixel_size_m"),
     *("process_particle_pixel_size_um", "process_pixel", "acq_instrument", "acq_pixel", "process_scale"),
 )
+COLUMNS = (*NEEDED, "img_rank", "sample_id", "acq_id", *ANNOTATION, *SAMPLING, *TIME, *PLACE, *OPTICS)
+ROWS_IN_A_PAGE = 512
+ITS_FOLDER, ITS_ROWS = "folder", "rows"  # the images that a table has the say over
 OUR_COLUMN = "object_ndsb_label"
 ZOOPROCESS_UNKNOWN = 99999
 # As a factor, neither 1,024 nor 1.024 is a decimal.
@@ -38,8 +46,8 @@ ADVICE = "EcoTaxa tables need object_id and img_file_name. Export the project ag
 
 
 class Row(NamedTuple):
-    rank: float
     image: str
+    acquisition: str
     annotation: Annotation
     scan: Scan
     time: float | None
@@ -52,12 +60,13 @@ class EcoTaxa(Source):
 
     def recognise(self, contents: Contents) -> list[str]:
         named = [name for name in contents.left(contents.others) if self.is_table(contents, name)]
-        tables = [name for name in named if _lists_images(contents.tree, name, is_ours_too=bool(contents.alone))]
+        claims = {name: _claim(contents.tree, name, is_named=bool(contents.alone)) for name in named}
+        tables = [name for name in named if claims[name]]
         contents.take(tables)
         if not contents.alone:
             unusable = contents.left(named)
             contents.leave_out(unusable, "for holding only predictions, or no object_id and img_file_name", "Tables")
-        contents.archives.update(map(posixpath.dirname, tables))
+        contents.archives.update(posixpath.dirname(name) for name in tables if claims[name] == ITS_FOLDER)
         return tables
 
     def is_table(self, contents: Contents, name: str) -> bool:
@@ -70,23 +79,16 @@ class EcoTaxa(Source):
     def records(self, contents: Contents, index: str) -> Iterator[Record]:
         tree, reading, home = contents.tree, contents.reading, posixpath.dirname(index)
         reading.tables.append(tree.file(index).location)
-        objects, further = _objects(contents, index)
-        names, were_moved = _image_names(contents, index, [row.image for row in objects.values()])
-        categories = {
-            row.annotation.category_id: row.annotation.category for row in objects.values() if row.annotation.category
-        }
-        samples = set()
-        for ((_, acquisition, id_), row), name in zip(objects.items(), names, strict=True):
-            annotation, folder = row.annotation, posixpath.dirname(name)
-            if annotation.category_id and not annotation.category:
-                annotation = annotation._replace(
-                    category=categories.get(annotation.category_id, annotation.category_id)
-                )
+        objects, samples = Objects(contents, index), set()
+        moved = _moved_images(contents, index, objects.absent)
+        for row in objects:
+            annotation, name = row.annotation, moved.get(row.image) or beside(index, row.image)
+            folder = posixpath.dirname(name)
             if _is_listed_again(contents, name, annotation):
                 continue
             label = self.label(annotation, folder[len(home) :].lstrip("/")) if reading.labelled else None
-            sample = annotation.sample_id or contents.folder_sample(home if were_moved else folder)
-            id_ = _distinct(id_, sample or reading.prefix + folder, acquisition, reading)
+            sample = annotation.sample_id or contents.folder_sample(home if moved else folder)
+            id_ = _distinct(annotation.object_id, sample or reading.prefix + folder, row.acquisition, reading)
             if name in contents.listed:
                 contents.file_of[id_] = name
             if sample:
@@ -94,7 +96,7 @@ class EcoTaxa(Source):
                 reading.scans.setdefault(sample, set()).add(row.scan)
             record = (
                 image_record(tree.file(name), id_, label, sample)
-                if tree.has(name)
+                if row.image in moved or row.image not in objects.absent
                 else failed_record(id_, f"its image {row.image!r} is not there", label, sample)
             )
             yield record._replace(
@@ -104,7 +106,7 @@ class EcoTaxa(Source):
                 pixel_size=row.pixel_size,
                 subsampling=row.scan.factor if row.scan.factor >= 1 else 1.0,
             )
-        spare = [name for name in (beside(index, image) for image in further) if tree.has(name)]
+        spare = [beside(index, image) for image in objects.further if image not in objects.absent]
         contents.leave_out(contents.left(spare), "for being further images of an object")
         for sample in samples:
             _describe(sample, reading)
@@ -120,49 +122,79 @@ def _open(tree: Tree, name: str) -> AbstractContextManager[Table]:
     )
 
 
-def _lists_images(tree: Tree, name: str, is_ours_too: bool) -> bool:
-    """What `predict` writes for new images says nothing that the files do not, and would hide later ones."""
+def _claim(tree: Tree, name: str, is_named: bool) -> str | None:
+    """What `predict` wrote for new images must not hide later ones, and says nothing unless a person had a hand."""
     with suppress(MissingColumns), _open(tree, name) as table:
-        if is_ours_too or not table.column([OUR_COLUMN]):
-            return True
-        rows = (row for row in table.rows(*NEEDED, ANNOTATION[0]) if not _is_types(row[0]))
-        return any(id_ != image or status.lower() not in ("", "predicted") for id_, image, status in rows)
-    return False
+        if is_named or not table.column([OUR_COLUMN]):
+            return ITS_FOLDER
+        claim = None
+        for id_, image, status in table.rows(*NEEDED, ANNOTATION[0]):
+            if id_ != image:
+                return ITS_FOLDER
+            if status.lower() not in ("", "predicted") and not _is_types(id_):
+                claim = ITS_ROWS
+        return claim
+    return None
 
 
 def _is_types(cell: str) -> bool:
     return cell.lower() in ("[t]", "[f]")
 
 
-def _objects(contents: Contents, name: str) -> tuple[dict[tuple[str, str, str], Row], list[str]]:
-    """The lowest-ranked row for each sample, acquisition and id, and the images of the other rows."""
-    objects: dict[tuple[str, str, str], Row] = {}
-    further, statuses = [], set()
-    with _open(contents.tree, name) as table:
-        columns = *NEEDED, "img_rank", "sample_id", "acq_id", *ANNOTATION, *SAMPLING, *TIME, *PLACE, *OPTICS
-        for id_, image, rank, *cells in table.rows(*columns):
-            if _is_types(id_):
+class Objects:
+    """A table's lowest-ranked row for each sample, acquisition and id. Rows wait in packed pages, to spare memory."""
+
+    def __init__(self, contents: Contents, name: str) -> None:
+        self.absent: set[str] = set()  # the images that are not where the table says
+        self.further: list[str] = []  # those of the other rows, once the objects have been gone through
+        self._categories: dict[str, str] = {}  # by their ids
+        self._pages: list[bytes] = []
+        keys, ranks, statuses = array("q"), array("d"), set()
+        with _open(contents.tree, name) as table:
+            page = []
+            for id_, image, rank, *cells in table.rows(*COLUMNS):
+                if _is_types(id_):
+                    continue
+                if not id_:
+                    raise table.mistake("it has no object_id. Fill that in, or remove the row")
+                sample, acquisition, status, category, category_id = map(_stated, cells[:5])
+                sample, category_id = sample.replace("\xa0", " "), category_id.removesuffix(".0")
+                keys.append(hash((sample, acquisition, id_)))
+                ranks.append(0 if is_missing(rank) else table.number(rank))
+                statuses.add(status)
+                if category and category_id:
+                    self._categories[category_id] = category
+                if not contents.tree.has(beside(name, image)):
+                    self.absent.add(image)
+                page.append((id_, image, sample, acquisition, status.lower(), category, category_id, cells[5:]))
+                if len(page) == ROWS_IN_A_PAGE:
+                    self._pages.append(zlib.compress(pickle.dumps(page), 1))
+                    page.clear()
+            self._pages.append(zlib.compress(pickle.dumps(page), 1))
+            self._point_is_decimal = table.point_is_decimal
+        by_rank = np.argsort(ranks, kind="stable")
+        self._is_first = np.zeros(len(keys), bool)
+        self._is_first[by_rank[np.unique(np.asarray(keys)[by_rank], return_index=True)[1]]] = True
+        unknown = sorted(status for status in statuses if status.lower() not in STATUSES)
+        contents.note("Unknown statuses in {}, which count as neither validated nor open to prediction", unknown)
+
+    def __iter__(self) -> Iterator[Row]:
+        rows = (row for page in self._pages for row in pickle.loads(zlib.decompress(page)))
+        for row, is_first in zip(rows, self._is_first, strict=True):
+            id_, image, sample, acquisition, status, category, category_id, cells = row
+            if not is_first:
+                self.further.append(image)
                 continue
-            if not id_:
-                raise table.mistake("it has no object_id. Fill that in, or remove the row")
-            sample, acquisition, status, category, category_id = map(_stated, cells[:5])
-            sample = sample.replace("\xa0", " ")
-            statuses.add(status)
-            row = Row(
-                0 if is_missing(rank) else table.number(rank),
+            category = category or self._categories.get(category_id, category_id)
+            yield Row(
                 image,
-                Annotation(intern(status.lower()), category, intern(category_id.removesuffix(".0")), id_, sample),
-                _scan(cells[5], cells[6], table.point_is_decimal),
-                _time(*cells[7:9]),
-                _place(*cells[9:13]),
-                _pixel_size(*cells[13:]),
+                acquisition,
+                Annotation(intern(status), intern(category), intern(category_id), id_, intern(sample)),
+                _scan(cells[0], cells[1], self._point_is_decimal),
+                _time(*cells[2:4]),
+                _place(*cells[4:8]),
+                _pixel_size(*cells[8:]),
             )
-            if (first := objects.setdefault((sample, acquisition, id_), row)) is not row:
-                further.append(first.image if row.rank < first.rank else image)
-                objects[sample, acquisition, id_] = row if row.rank < first.rank else first
-    unknown = sorted(status for status in statuses if status.lower() not in STATUSES)
-    contents.note("Unknown statuses in {}, which count as neither validated nor open to prediction", unknown)
-    return objects, further
 
 
 @lru_cache(maxsize=4096)
@@ -170,23 +202,17 @@ def _stated(cell: str) -> str:
     return "" if is_missing(cell) else cell
 
 
-def _image_names(contents: Contents, table: str, written: list[str]) -> tuple[list[str], bool]:
-    """Where each image is or should be, and whether they have been sorted into folders since the table was written."""
-    names = [beside(table, image) for image in written]
-    absent = {name for name in names if not contents.tree.has(name)}
-    if not absent or any("/" in image for image in written):
-        return names, False
+def _moved_images(contents: Contents, table: str, absent: set[str]) -> dict[str, str]:
+    """Where those are that have been sorted into folders since the table was written, if most of the `absent` have."""
     if contents.alone:
         contents = Contents(contents.tree, contents.reading, [])
     home, moved = beside(table, "x")[:-1], {}
-    for name in absent:
-        below = [n for n in contents.images_named.get(name[len(home) :], ()) if n.startswith(home)]
+    for image in (image for image in absent if "/" not in image):
+        below = [name for name in contents.images_named.get(image, ()) if name.startswith(home)]
         # A namesake that belongs to another table must not fill a gap.
         if len(below) == 1 and contents.archive_of(below[0]) in (None, home[:-1]):
-            moved[name] = below[0]
-    if 2 * len(moved) <= len(absent):
-        return names, False
-    return [moved.get(name, name) for name in names], True
+            moved[image] = below[0]
+    return moved if 2 * len(moved) > len(absent) else {}
 
 
 def _is_listed_again(contents: Contents, name: str, annotation: Annotation) -> bool:

@@ -10,8 +10,8 @@ from ndsb.errors import UserError
 
 SPLIT_OF_FOLDER = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "eval"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "eval", "evaluation"], "validation"),
+    **dict.fromkeys(["test", "testing", "holdout"], "test"),
 }
 
 Folder = tuple[str, ...]

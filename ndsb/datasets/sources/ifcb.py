@@ -46,8 +46,9 @@ class Ifcb(Source):
         bins = list({stem: name for name, stem in reversed(files.items())}.values())[::-1]
         if not bins or contents.reading.labelled:
             return bins
-        wrapper = contents.wrapper([contents.others[0], contents.others[-1]])
-        aside = {name for name in bins if SET_ASIDE & {*name.removeprefix(wrapper).lower().split("/")[:-1]}}
+        wrapper = "" if contents.route else contents.wrapper([contents.others[0], contents.others[-1]])
+        paths = {name: contents.route + name.removeprefix(wrapper) for name in bins}
+        aside = {name for name, path in paths.items() if SET_ASIDE & {*path.lower().split("/")[:-1]}}
         contents.note("Bins in {} left out for lying in a folder `beads` or `skip`", [files[n] for n in sorted(aside)])
         return [name for name in bins if name not in aside]
 

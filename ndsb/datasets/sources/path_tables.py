@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ndsb.datasets.files.locations import open_stream
 from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.labels import LABEL_COLUMNS, are_classes, label_of
-from ndsb.datasets.records import Record, failed_record, is_image
+from ndsb.datasets.records import Reading, Record, failed_record, is_image
 from ndsb.datasets.samples import SAMPLE_COLUMNS, Sample
 from ndsb.datasets.sources.folders import is_counted_elsewhere
 from ndsb.datasets.sources.morphocluster import files_of_objects
@@ -26,6 +26,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 PATH_COLUMNS = ("img_path", "image_path", "path", "file_path", "file_name", "file", "image")
 ID_COLUMN = "object_id"
 MARKS = ("model_label", "source")  # the columns that tell a person's rows from a model's
+REGROUPED = "a table changes which images it holds; give the volume with --samples"
 ADVICE = "Give it a header such as: image,label,sample. The sample is optional, and so is the label for `predict`."
 
 
@@ -137,9 +138,9 @@ class Description:
         self._reading.tables.append(self._tree.file(name).location)
         with _open(self._tree, name, self._reading.labelled) as table:
             if self._reading.labelled and table.column(["probability"]) and not table.column(MARKS):
-                raise UserError(
-                    f"{table.name} has a model's probabilities but no column model_label, so nothing tells which rows "
-                    "a person gave. Keep only those rows, and remove the column probability."
+                self._reading.notes.append(
+                    f"Every row of {table.name} is taken as a person's. If a model gave those labels, as the column "
+                    "probability suggests, a score on them shows only how well the two models agree."
                 )
             columns = table.column(PATH_COLUMNS) or ID_COLUMN, table.column(SAMPLE_COLUMNS), *_label_columns(table)
             paths, rows = list[str](), list[Row]()
@@ -180,6 +181,7 @@ class Description:
             id_: name for name in self._rows if name not in self._absent and (id_ := contents.read_name(name).id)
         }
         whole, parted, without_label = set[str | None](), set[str | None](), 0
+        factors: dict[str, set[float]] = {}  # the subsampling of the objects that rows move into each sample
         for record in listed:
             key = contents.file_of.get(record.id) or record.id.removeprefix(prefix)
             if key not in self._rows and not labelled:
@@ -188,17 +190,19 @@ class Description:
                 used.add(key)
             described = _described(record, row, labelled) if row or not alone else None
             (whole if described and described.sample == record.sample else parted).add(record.sample)
+            if described and described.sample and described.sample != record.sample:
+                factors.setdefault(described.sample, set()).add(record.subsampling)
             if described and (described.label or not labelled):
                 yield key, described
             elif not row and not alone and key not in exports:
                 without_label += 1
-        for sample in filter(None, parted & reading.samples.keys()):
-            if sample in whole or not alone:
-                reading.samples[sample] = Sample(
-                    reason="a table keeps only some of its images in it; give the volume with --samples"
-                )
+        for sample in filter(None, (parted | factors.keys()) & reading.samples.keys()):
+            if sample in whole or sample in factors or not alone:
+                reading.samples[sample] = reading.samples[sample]._replace(millilitres=None, reason=REGROUPED)
             else:
                 del reading.samples[sample]
+        for sample, found in factors.items():
+            _keep_subsampling(sample, found, reading)
         if without_label:
             reading.notes.append(f"Images in {self._tree.title} left out for having no label: {without_label:,}.")
         exported = [name for name in exports.values() if name in used]
@@ -238,6 +242,14 @@ class Description:
     @cached_property
     def _files_of_objects(self) -> dict[str, list[str]]:
         return files_of_objects(self._contents)
+
+
+def _keep_subsampling(name: str, factors: set[float], reading: Reading) -> None:
+    """An object counts as many times in its new sample as in its old."""
+    sample = reading.samples.get(name, Sample(subsampling=min(factors)))
+    if factors != {sample.subsampling} and not math.isnan(sample.subsampling):
+        reading.fractionated.add(name)
+    reading.samples[name] = sample._replace(subsampling=1.0) if name in reading.fractionated else sample
 
 
 def _row(sample: str, *label_cells: str) -> Row:

@@ -11,7 +11,7 @@ from ndsb.datasets.files.locations import disk_file
 from ndsb.datasets.files.trees import FolderTree, Tree, ZipTree, is_zip
 from ndsb.datasets.images.decoding import UnreadableImage
 from ndsb.datasets.records import SUFFIXES, Block, Reading, Record, expanded, is_image
-from ndsb.datasets.sources import ecotaxa
+from ndsb.datasets.sources import ecotaxa, ifcb
 from ndsb.datasets.sources.folders import class_records, unlabelled_records
 from ndsb.datasets.sources.path_tables import TABLE_SUFFIXES, Description, tables_at_the_top
 from ndsb.datasets.sources.source import Contents, Source
@@ -56,8 +56,8 @@ def _file_records(path: Path, reading: Reading) -> Iterator[Record | Block]:
         raise _no_images(str(path), [name])
 
 
-def _tree_records(tree: Tree, reading: Reading) -> Iterator[Record | Block]:
-    contents = Contents(tree, reading, all_sources())
+def _tree_records(tree: Tree, reading: Reading, route: str = "") -> Iterator[Record | Block]:
+    contents = Contents(tree, reading, all_sources(), route=route)
     if tables := tables_at_the_top(contents):
         description = Description(contents, tables, only_listed=reading.labelled)
         contents.note("{} is described by", tables)
@@ -74,7 +74,7 @@ def _tree_records(tree: Tree, reading: Reading) -> Iterator[Record | Block]:
         yield from _inner_records(contents)
     elif any(map(ecotaxa.is_ecotaxa_name, contents.others)):
         raise UserError(f"{tree.title} holds no images. {ecotaxa.ADVICE}")
-    else:
+    elif not any(map(ifcb.bin_stem, contents.others)):  # Bins that were set aside have been named.
         raise _no_images(tree.title, contents.others)
     contents.note("Links in {} left out for leading to a folder that is read anyway", tree.second_ways)
 
@@ -135,7 +135,8 @@ def _inner_records(contents: Contents) -> Iterator[Record | Block]:
     outer = reading.prefix
     for name in zips:
         reading.prefix = f"{outer}{name}/" if len(zips) > 1 else outer
-        yield from _tree_records(ZipTree(tree.file(name), tree.title_of(name), tree.unpacking), reading)
+        inner = ZipTree(tree.file(name), tree.title_of(name), tree.unpacking)
+        yield from _tree_records(inner, reading, f"{contents.route}{name[:-4]}/" if len(zips) > 1 else contents.route)
     reading.prefix = outer
 
 

@@ -42,9 +42,12 @@ class Source:
 class Contents:
     """The files of one folder or zip. Each is taken once, and the images that no source takes are plain files."""
 
-    def __init__(self, tree: Tree, reading: Reading, sources: Sequence[Source], alone: str | None = None) -> None:
+    def __init__(
+        self, tree: Tree, reading: Reading, sources: Sequence[Source], alone: str | None = None, route: str = ""
+    ) -> None:
         self.tree, self.reading, self.sources = tree, reading, sources
         self.alone = alone  # the file that was named, if the folder was not
+        self.route = route  # from the input to an inner zip, which counts as a folder: `2024/may/`
         self.taken: dict[str, int | None] = {}  # with a hash of the row that lists it, if one does
         self.archives: set[str] = set()  # the folders whose own tables list their images, at any depth
         self.listed: Collection[str] = ()  # the files and ids in tables of labels

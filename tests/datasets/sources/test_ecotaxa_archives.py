@@ -126,3 +126,22 @@ def test_pyopias_folders_are_classes_and_not_samples(tmp_path):
         (ids[1], "copepod"),
     ]
     assert list_images([tmp_path], False).sizes == {"bundle": 2}
+
+
+@pytest.mark.parametrize("samples", ["net x y", "x x x", "x x y"])
+def test_objects_that_a_table_moves_to_other_samples_keep_their_subsampling(tmp_path, samples):
+    rows = [f"{number}.png,{sample}" for number, sample in enumerate(samples.split())]
+    (tmp_path / "samples.csv").write_text("\n".join(["image,sample", *rows]))
+    listing = scanned(tmp_path, [("10", "d1", "4"), ("10", "d1", "4"), ("10", "d2", "64")])
+    factors = listing.weights * [listing.samples[record.sample].subsampling for record in listing]
+    assert factors.tolist() == [4, 4, 64]
+    assert not any(sample.millilitres for sample in listing.samples.values())
+
+
+def test_our_table_with_a_persons_labels_does_not_hide_later_images(tmp_path):
+    for name in "day1/1.png", "day2/1.png":
+        write_image(tmp_path / name, flat(1))
+    row = ["day1/1.png", "day1/1.png", "day1", "validated", "krill", "", "krill"]
+    write_ecotaxa(tmp_path / "ecotaxa_ours.tsv", [row], ["object_ndsb_label"])
+    assert list_images([tmp_path], False).sizes == {"day1": 1, "day2": 1}
+    assert [record.label for record in list_images([tmp_path], True, lambda _: None)] == ["krill"]

@@ -148,3 +148,10 @@ def test_beads_are_counted_only_when_their_own_folder_is_named(tmp_path):
     write_bin(tmp_path / "beads", NEW_BIN, THREE)
     write_bin(tmp_path / "2020", OTHER_BIN, THREE)
     assert (list(read(tmp_path)[2]), list(read(tmp_path / "beads")[2])) == ([OTHER_BIN], [NEW_BIN])
+
+
+@pytest.mark.parametrize("beads", ["Beads", "2020/beads/run"])
+def test_beads_are_left_out_of_a_folder_of_zips(tmp_path, beads):
+    for name, archive in (NEW_BIN, beads), (OTHER_BIN, "2020/run"):
+        shutil.make_archive(tmp_path / "zips" / archive, "zip", write_bin(tmp_path / name, name, THREE).parent)
+    assert list(read(tmp_path / "zips")[2]) == [OTHER_BIN]

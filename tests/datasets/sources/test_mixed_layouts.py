@@ -11,6 +11,7 @@ import pytest
 from instrument_files import flat, write_bin, write_ecotaxa, write_flowcam_run, write_image
 
 from ndsb.datasets import UnreadableImage, list_images
+from ndsb.errors import UserError
 from ndsb.support import wording
 
 
@@ -144,3 +145,10 @@ def cases(real_data, tmp_path_factory):
 )
 def test_the_reported_cases_have_the_right_samples(cases, case, sizes):
     assert list(list_images([cases / case], False, lambda _: None).sizes.values()) == sizes
+
+
+@pytest.mark.parametrize("inner", ["2020/may", "2020/may/1.png"])
+def test_an_input_inside_another_is_not_counted_twice(tmp_path, inner):
+    write_image(tmp_path / "2020/may/1.png", flat(1))
+    with pytest.raises(UserError, match="same id"):
+        list_images([tmp_path, tmp_path / inner], False)

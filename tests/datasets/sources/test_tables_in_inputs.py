@@ -6,7 +6,6 @@ import pytest
 from instrument_files import NEW_BIN, flat, write_bin, write_image
 
 from ndsb.datasets import list_images
-from ndsb.errors import UserError
 
 OURS = "image,sample,label,probability,model_label,source\n"
 
@@ -90,11 +89,13 @@ def test_a_persons_table_wins_over_the_models_rows_and_can_be_ignored(tmp_path):
     assert labels(tmp_path, ignore=[tmp_path / "edited.csv"]) == [("day/1.png", "c", False)]
 
 
-def test_a_models_answers_that_do_not_mark_a_persons_are_refused_as_labels(tmp_path):
-    write_images(tmp_path, "1.png")
-    (tmp_path / "labels.csv").write_text("image,sample,label,probability\n1.png,s,a,0.9")
-    with pytest.raises(UserError, match="model_label"):
-        labels(tmp_path / "labels.csv")
+@pytest.mark.parametrize("text", ["image,sample,label,probability\n1.png,s,a,0.9", "file,probability,taxon\n1.png,1,a"])
+def test_a_table_with_probabilities_gives_labels_if_it_is_named(tmp_path, text):
+    write_images(tmp_path, "cruise/1.png")
+    (tmp_path / "labels.csv").write_text(text)
+    records = list_images([tmp_path / "labels.csv"], True, (notes := []).append)
+    assert [(r.id, r.label, r.model_labelled) for r in records] == [("cruise/1.png", "a", False)]
+    assert "taken as a person's" in notes[0]
 
 
 @pytest.mark.parametrize("index", ["", "object_id,path\n7,images/8.png\n8,images/7.png"])
