@@ -30,7 +30,9 @@ def training_job(recipe: Recipe, batch: Batch) -> Job:
 
 
 def forward_job(recipe: Recipe, batch: Batch) -> Job:
-    validate = Predictor(Network(recipe.describe(), recipe.side, N_CLASSES), recipe.pixel_scale, frozen=True).validate
+    validate = Predictor(
+        Network(recipe.describe(), recipe.side, N_CLASSES), recipe.pixel_scale, frozen=True, fit=recipe.fit
+    ).validate
     return lambda: validate(*batch[:2])
 
 
