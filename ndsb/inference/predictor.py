@@ -1,7 +1,7 @@
 """From preprocessed images to probabilities."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ndsb.kernels import memory
 from ndsb.model import Model
 from ndsb.model.calibration import softmax
 from ndsb.networks.building import Network
-from ndsb.ops.backends import compile_graph
+from ndsb.ops.backends import choose, compile_graph
 from ndsb.ops.cyclic import CyclicSlice
 
 # Part of the model format: stored networks expect sizes on this scale.
@@ -57,6 +57,16 @@ def makes_quarter_turns(network: Network) -> bool:
     return any(x.owner and isinstance(x.owner.op, CyclicSlice) for x in ancestors([network.prediction_logits]))
 
 
+def keep_on_device(variables: Iterable[Any], backend: str) -> None:
+    """JAX would send these shared variables with every call, unless the call updates them."""
+    if choose(backend) == "jax":
+        import jax
+
+        for variable in variables:
+            # `set_value` would make a NumPy array of it again.
+            variable.container.storage[0] = jax.device_put(variable.get_value(borrow=True))
+
+
 class Predictor:
     """A network's compiled `validate` function.
 
@@ -85,8 +95,12 @@ class Predictor:
             }
             outputs = graph_replace(outputs, copies, strict=False)
         self.validate = compile_graph(inputs, outputs, backend)
+        if frozen:
+            keep_on_device(copies.values(), backend)
         side = network.inputs.images.type.shape[2]
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // side**2), MOST_IN_A_BATCH)
+        # JAX compiles for seconds at each new size of batch, and each sample ends in a short one.
+        self._fewest_rows = self.batch_size if frozen and choose(backend) == "jax" else 0
         quarter_turns = not makes_quarter_turns(network)
         series = upright_view_transforms(views) if fit == "align" else view_transforms(views, quarter_turns)
         # The plain image needs no resampling.
@@ -109,8 +123,11 @@ class Predictor:
 
         Also the plain view's features: (images, features).
         """
+        if (count := len(pixels)) < self._fewest_rows:
+            repeated = np.arange(self._fewest_rows) % count
+            pixels, sizes = pixels[repeated], sizes[repeated]
         logits, features = zip(*(self._view(pixels, sizes, transform) for transform in self._transforms), strict=True)
-        return np.concatenate(logits), features[0].mean(axis=0)
+        return np.concatenate(logits)[:, :count], features[0].mean(axis=0)[:count]
 
     def views(self, pixels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The probabilities of each view: (views, images, classes)."""

@@ -7,6 +7,7 @@ import numbers
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tqdm import tqdm
 
 from ndsb.errors import UserError
 from ndsb.evaluation.scoring import score
-from ndsb.inference.predictor import Predictor
+from ndsb.inference.predictor import Predictor, keep_on_device
 from ndsb.model import Model
 from ndsb.networks.building import fitting_together, get_values, layer_of, set_values
 from ndsb.networks.user_code import running_user_code
@@ -70,11 +71,13 @@ class Loop:
         self.progress, self.kept = checkpoint.progress, checkpoint.kept
         self.saved_at = time.perf_counter()
         set_values(self.state, checkpoint.state)
+        keep_on_device(self.state.values(), recipe.backend)
         # Only now are the steps known, and data that has moved known to be the same.
         write_recipe(folder, self.recipe)
         # A run that has ended keeps its calibrated model until the next one replaces it.
         self.written_epoch = self.progress.kept_epoch if len(self.progress.history) == self.epochs else 0
         self.writing_due = self.line_due = 0.0
+        self.history_is_behind = False
         self._write_results()
 
     @property
@@ -129,6 +132,8 @@ class Loop:
                 if self.epochs <= MANY_EPOCHS or epoch + 1 == self.epochs or time.perf_counter() >= self.line_due:
                     say(line)
                     self.line_due = time.perf_counter() + SECONDS_BETWEEN_LINES
+        if self.history_is_behind:
+            say(f"{self.folder / HISTORY} is out of date, as another program has it open. --resume writes it again.")
 
     def _train_on(self, batch: np.ndarray, epoch: int, step: int) -> float:
         recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, epoch, step + 1])
@@ -256,6 +261,10 @@ class Loop:
             if self.written_epoch != self.progress.kept_epoch:
                 self.model.save(self.folder / MODEL)
                 self.written_epoch = self.progress.kept_epoch
-            with writing_table(self.folder / HISTORY, columns := list(history[-1])) as write_row:
-                for row in history:
-                    write_row([row.get(column, "") for column in columns])
+            self.history_is_behind = True
+            # On Windows a spreadsheet holds the file that it shows, and a look at the curve must not end the run.
+            with suppress(PermissionError):
+                with writing_table(self.folder / HISTORY, columns := list(history[-1])) as write_row:
+                    for row in history:
+                        write_row([row.get(column, "") for column in columns])
+                self.history_is_behind = False

@@ -1,9 +1,11 @@
-"""The images of the `jax` backend, which stay on its device."""
+"""The images and weights of the `jax` backend, which stay on its device."""
 
 import numpy as np
 import pytest
 
 from ndsb.datasets import Preprocessing, generate, load_dataset
+from ndsb.inference.predictor import Predictor
+from ndsb.networks.building import Network
 from ndsb.recipes import make_recipe
 from ndsb.training.batches import Batches, SoftTargets
 
@@ -27,3 +29,19 @@ def test_batches_made_on_the_device_equal_the_hosts(colour, resident, tmp_path, 
     assert isinstance(found.images, jax.Array) and expected.images.max() > 1
     np.testing.assert_allclose(found.images, expected.images, atol=1e-4)
     np.testing.assert_array_equal(found.targets, expected.targets)
+
+
+def test_prediction_sends_no_weights_and_compiles_for_one_size_of_batch():
+    layers = [{"type": "cyclic_slice"}, {"type": "conv_pool", "maps": 2, "size": 3}, {"type": "logistic"}]
+    network, rng = Network(layers, 8, 3), np.random.default_rng(0)
+    for param in network.params:
+        param.set_value(rng.normal(size=param.get_value().shape).astype(np.float32))
+    frozen, following = (Predictor(network, 255, "jax", frozen=kind, fit="pad") for kind in (True, False))
+    pixels, sizes = rng.integers(256, size=(5, 1, 8, 8), dtype=np.uint8), np.full((5, 2), 8)
+    for count in (5, 2):
+        found, expected = (predictor.outputs(pixels[:count], sizes[:count]) for predictor in (frozen, following))
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
+    weights = [variable.get_value(borrow=True) for variable in frozen.validate.get_shared()]
+    assert len(weights) == 4 and all(isinstance(array, jax.Array) for array in weights)
+    assert frozen.validate.vm.jit_fn._cache_size() == 1
