@@ -5,6 +5,8 @@ Nothing heavy may be imported here, or `--help` becomes slow.
 
 import argparse
 import errno
+import io
+import os
 import sys
 import textwrap
 import traceback
@@ -17,8 +19,11 @@ MISTAKE = 2
 INTERRUPTED = 130  # the shell's convention: 128 + SIGINT
 
 _FREE_SPACE = "Free some space, or choose a folder on another disk."
-_CHECK_PERMISSIONS = "Change its permissions, or choose another path."
+_CHECK_PERMISSIONS = "Close it if another program has it open, change its permissions, or choose another path."
 _CHECK_PATH = "Check the path."
+_SHORTEN_PATH = "Check the path. Windows takes only short ones, unless LongPathsEnabled is set: move the folder up."
+# For a folder on Windows, which reports a longer path as missing.
+LONGEST_SAFE_PATH = 247
 _FIXES: dict[int | None, str] = {
     errno.ENOSPC: _FREE_SPACE,
     errno.EDQUOT: _FREE_SPACE,
@@ -43,6 +48,7 @@ def parser(name: str, description: str, examples: list[str]) -> argparse.Argumen
 
     An empty `name` gives the parser of `ndsb` itself.
     """
+    _print_in_utf8()
     return _Parser(
         prog=f"python -m ndsb.{name}" if name else "ndsb",
         description=description,
@@ -51,6 +57,13 @@ def parser(name: str, description: str, examples: list[str]) -> argparse.Argumen
         # An abbreviation that works today would break when a later option shares its letters.
         allow_abbrev=False,
     )
+
+
+def _print_in_utf8() -> None:
+    """A pipe or a log otherwise gets the system's old code page, in which some class's name cannot be written."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def run(work: Callable[[], int]) -> int:
@@ -77,7 +90,8 @@ def _explain(error: OSError) -> str:
     place = f"{error.filename}: " if error.filename else ""
     # Not str(error): it repeats the file name, and hides the cause of an error that has no number.
     cause = error.strerror or " ".join(map(str, error.args))
-    return f"{place}{cause.rstrip('.')}. {_FIXES.get(error.errno, '')}".rstrip()
+    is_long = error.errno == errno.ENOENT and len(os.path.abspath(str(error.filename))) > LONGEST_SAFE_PATH
+    return f"{place}{cause.rstrip('.')}. {_SHORTEN_PATH if is_long else _FIXES.get(error.errno, '')}".rstrip()
 
 
 def _explain_cache(error: Exception) -> str | None:

@@ -1,11 +1,11 @@
 """`python -m ndsb.download DIR`: fetch the labelled images of the National Data Science Bowl."""
 
 import argparse
-import shlex
 import sys
 from pathlib import Path
 
 from ndsb import cli
+from ndsb.support.wording import quoted
 
 DESCRIPTION = """\
 Fetch the National Data Science Bowl's labelled images into DIR/SOURCE, one folder a class.
@@ -55,7 +55,7 @@ def _download(options: argparse.Namespace) -> int:
         print(f"Downloaded {count:,} images to {target}.")
         if count != source.published_images:
             print(f"warning: the published set has {source.published_images:,} images.", file=sys.stderr)
-    print(f"{NOTES}\n\nTo train on them:\n  python -m ndsb.train {shlex.quote(str(target))}")
+    print(f"{NOTES}\n\nTo train on them:\n  python -m ndsb.train {quoted(target)}")
     return 0
 
 

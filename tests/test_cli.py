@@ -42,7 +42,8 @@ def test_the_status_of_the_work_is_returned():
         (
             OSError(errno.EACCES, "Permission denied", "run"),
             2,
-            "error: run: Permission denied. Change its permissions, or choose another path.",
+            "error: run: Permission denied. "
+            "Close it if another program has it open, change its permissions, or choose another path.",
         ),
         (OSError("Unable to open file"), 2, "error: Unable to open file."),
         (KeyboardInterrupt(), 130, "Interrupted."),

@@ -1,4 +1,4 @@
-"""Preprocessed images on disk: a folder for each set of sources and settings, guarded by a lock."""
+"""Preprocessed images on disk: a folder for each state of the sources and the settings, guarded by a lock."""
 
 import errno
 import hashlib
@@ -47,16 +47,17 @@ def open_cached(
         return _preprocess(records, preprocessing, pixels, progress), pixels
     root = Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute() / "datasets"
     sources = [str(path.resolve()) for path in paths]
-    entry = root / _hash([sources, asdict(preprocessing)])
     stamp = _hash([_code_version(), [(r.id, r.label, r.sample, r.time, r.stamp) for r in records]])
+    # Changed images get a new folder: a run may have the old one open, and then Windows cannot replace it.
+    entry = root / _hash([sources, asdict(preprocessing), stamp])
     try:
         root.mkdir(parents=True, exist_ok=True)
         with _lock(entry):
             index = read_index(entry / INDEX)
-            if index is None or index.stamp != stamp or index.pixels_checksum != _checksum(entry / PIXELS):
+            if index is None or index.pixels_checksum != _checksum(entry / PIXELS):
                 shutil.rmtree(entry, ignore_errors=True)
                 _remove_stale_entries(root, sources, stamp)
-                entry.mkdir()
+                entry.mkdir(exist_ok=True)
                 with replacing(entry / PIXELS) as partial, partial.open("wb") as file:
                     index = _preprocess(records, preprocessing, file, progress)
                 index = replace(index, sources=sources, stamp=stamp, pixels_checksum=_checksum(entry / PIXELS))

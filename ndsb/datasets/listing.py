@@ -162,7 +162,8 @@ def _inside_others(inputs: list[Path]) -> list[str]:
 
 def _prefixes(inputs: list[Path]) -> dict[Path, str]:
     places = [path.resolve() for path in inputs]
-    common = os.path.commonpath([place.parent for place in places])
+    # Two drives have no folder in common.
+    common = len(set.intersection(*(set(place.parents) for place in places)))
     containers = [place if place.is_dir() or is_zip(place) else place.parent for place in places]
-    prefixes = ["".join(f"{printable(part)}/" for part in place.relative_to(common).parts) for place in containers]
+    prefixes = [printable("".join(f"{part.rstrip(os.sep)}/" for part in place.parts[common:])) for place in containers]
     return dict(zip(inputs, prefixes, strict=True))

@@ -1,6 +1,5 @@
 """Saying that a whole input does not suit the model."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from scipy.special import bdtrc
 
 from ndsb.inference.ensemble import Ensemble
 from ndsb.model.calibration import is_blank
-from ndsb.support.wording import name_some
+from ndsb.support.wording import name_some, quoted
 
 # The model is less sure of this share of its calibration images than of the rest. It is also the test's level.
 RARE = 0.05
@@ -29,5 +28,5 @@ def unsuited_warning(inputs: Sequence[Path], model: Path) -> str:
     return (
         f"These images do not suit the model: {name_some(list(map(str, inputs)))}. Too many are doubtful, or unlike "
         "those that it learnt, so do not trust their labels or counts. Label a few hundred of them, and fine-tune it:\n"
-        f"    ndsb train LABELLED --recipe fast --init {shlex.quote(str(model))} --minutes 5"
+        f"    ndsb train LABELLED --recipe fast --init {quoted(model)} --minutes 5"
     )

@@ -4,6 +4,8 @@ import glob
 import hashlib
 import os
 import shutil
+import stat
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ndsb.errors import UserError
+
+# Windows replaces no file that is open. A virus scanner, or another of our commands, soon lets go.
+SECONDS_BETWEEN_TRIES = (0.01, 0.04, 0.15, 0.8)
 
 
 @contextmanager
@@ -22,21 +27,36 @@ def replacing(target: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         _copy_permissions(target, partial)
-        partial.replace(target)
+        _replace(partial, target)
     except OSError as error:
         # A failed write names no file, and the user should learn which disk is full.
         if error.filename in (None, str(partial)):
             error.filename = str(target)
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            _delete(partial)
+
+
+def _replace(partial: Path, target: Path) -> None:
+    for seconds in SECONDS_BETWEEN_TRIES:
+        with suppress(PermissionError):
+            return os.replace(partial, target)
+        time.sleep(seconds)
+    os.replace(partial, target)
+
+
+def _delete(path: Path) -> None:
+    with suppress(OSError):  # Windows deletes no file that is read-only.
+        path.chmod(stat.S_IREAD | stat.S_IWRITE)
+    path.unlink(missing_ok=True)
 
 
 def delete_partials(target: Path) -> None:
     """What `replacing` left when its process was killed, also from a `replacing` inside it."""
     for dots in ".", "..":
         for partial in target.parent.glob(f"{dots}{glob.escape(target.name)}.[0-9]*.partial"):
-            partial.unlink(missing_ok=True)
+            _delete(partial)
 
 
 def _copy_permissions(old: Path, new: Path) -> None:

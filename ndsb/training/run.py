@@ -1,6 +1,5 @@
 """One run from start to end: the settings, the data, the loop, and the final scores."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from ndsb.recipes.reading import Rank, Source, given
 from ndsb.recipes.resolving import check_runnable, resolve
 from ndsb.support import progress
 from ndsb.support.run_files import CHECKPOINT, MODEL, RECIPE
+from ndsb.support.wording import quoted
 from ndsb.training.checkpoints import read_checkpoint
 from ndsb.training.folder import check_free, claim, stored_settings
 from ndsb.training.loop import Diverged, Loop
@@ -92,7 +92,7 @@ def train(
                 raise
             except (KeyboardInterrupt, OSError) as stop:
                 code = " --recipe FILE.py" if resolved.functions else ""
-                stop.add_note(f"To go on: python -m ndsb.train --resume --out {shlex.quote(str(folder))}{code}")
+                stop.add_note(f"To go on: python -m ndsb.train --resume --out {quoted(folder)}{code}")
                 raise
 
 

@@ -1,6 +1,5 @@
 """Training an ensemble: one recipe and one split with several seeds, here or on a Dask cluster."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from ndsb.model import member_folder, member_folders
 from ndsb.recipes.reading import Source
 from ndsb.recipes.resolving import check_runnable, resolve
 from ndsb.support.progress import say
+from ndsb.support.wording import quoted
 from ndsb.training import train
 from ndsb.training.folder import check_free, new_numbered_run, stored_settings
 
@@ -55,7 +55,7 @@ def train_seeds(
             say(f"{place.name} has ended, with log loss {loss:.3f}.")
     except (KeyboardInterrupt, OSError) as stop:
         # In place of the advice for one member.
-        stop.__notes__ = [f"To go on, give the same command with --resume --out {shlex.quote(str(folder))}"]
+        stop.__notes__ = [f"To go on, give the same command with --resume --out {quoted(folder)}"]
         raise
 
     code = [Path(source.name) for source in sources if "build" in source.functions][-1:]

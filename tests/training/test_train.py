@@ -132,7 +132,22 @@ def on_call(monkeypatch, owner, name, number, action):
 def test_after_ctrl_c_the_run_resumes_to_the_same_result(data, unbroken, step, tmp_path, monkeypatch, capsys):
     on_call(monkeypatch, loop.Loop, "_train_on", step, lambda *_: signal.raise_signal(signal.SIGINT))
     assert main(command(data, tmp_path)) == 130
-    assert f"--resume --out {tmp_path}" in capsys.readouterr().err
+    assert f"--resume --out {tmp_path.as_posix()}" in capsys.readouterr().err
+    assert main(["--resume", "--out", str(tmp_path)]) == 0
+    assert_same_result(tmp_path, unbroken)
+
+
+def test_a_history_that_a_spreadsheet_holds_does_not_end_the_run(data, unbroken, tmp_path, monkeypatch, capsys):
+    def replace(partial, target, replace=os.replace):
+        if Path(target).name == "history.csv" and Path(target).exists():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(partial, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace)
+        patch.setattr("ndsb.support.files.SECONDS_BETWEEN_TRIES", [0])
+        assert main(command(data, tmp_path)) == 0
+    assert "history.csv is out of date" in capsys.readouterr().err and len(rows(tmp_path / "history.csv")) == 1
     assert main(["--resume", "--out", str(tmp_path)]) == 0
     assert_same_result(tmp_path, unbroken)
 

@@ -77,6 +77,7 @@ class FolderTree(Tree):
     def __init__(self, path: Path) -> None:
         self._root = str(path.resolve())
         self._respelt: dict[str, str] = {}
+        self._listed: list[str] = []
         super().__init__(str(path), os.path.basename(self._root))
 
     def file(self, name: str) -> File:
@@ -86,7 +87,14 @@ class FolderTree(Tree):
         return os.path.isfile(self._path(name))
 
     def own_name(self, name: str) -> str:
-        return os.path.realpath(name).removeprefix(f"{self._root}/") if name.startswith("/") else name
+        if os.path.isabs(name):
+            name = os.path.realpath(name).removeprefix(os.path.join(self._root, "")).replace(os.sep, "/")
+        return self._spellings.get(name) or self._spellings.get(name.lower(), name)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """Windows and macOS find a file under its name in any letter case, and it is still one file."""
+        return {name.lower(): name for name in self._listed} | {name: name for name in self._listed}
 
     def spell(self, name_on_disk: str) -> str:
         if (name := printable(name_on_disk)) != name_on_disk:
@@ -94,10 +102,10 @@ class FolderTree(Tree):
         return name
 
     def _path(self, name: str) -> str:
-        return name if name.startswith("/") else f"{self._root}/{self._respelt.get(name, name)}"
+        return os.path.join(self._root, self._respelt.get(name, name))
 
     def _list(self) -> list[str]:
-        names: list[str] = []
+        names = self._listed = []
         pending, links, seen = [""], deque[str](), set[str]()
         try:
             while pending or links:  # Links come last, so that a folder is read under its own name if it can be.
@@ -190,7 +198,8 @@ def printable(name: str) -> str:
 
 def beside(table: str, written: str) -> str:
     """The name of a path that is written in `table`."""
-    return posixpath.normpath(posixpath.join(posixpath.dirname(table), written.replace("\\", "/")))
+    folder = "" if os.path.isabs(written) else posixpath.dirname(table)
+    return posixpath.normpath(posixpath.join(folder, written.replace("\\", "/")))
 
 
 def _is_junk(name: str) -> bool:
