@@ -31,7 +31,8 @@ def class_records(contents: Contents, names: list[str]) -> Iterator[Record]:
             f"{contents.tree.title} has no class folders. Put each class's images in a folder of its own, "
             "and name the folder or zip that holds those folders. Or give labels with --labels."
         )
-    kinds = {"/".join(folder): (folder[depth], shelves[folder[:depth]]) for folder in in_classes}
+    of_the_zip = SPLIT_OF_FOLDER.get(_plain(contents.route[:-1].rpartition("/")[2]))
+    kinds = {"/".join(folder): (folder[depth], shelves[folder[:depth]] or of_the_zip) for folder in in_classes}
     loose = [name for name in names if name.rpartition("/")[0] not in kinds]
     all_folders = (tuple(folder.split("/")) for folder in contents.tree.folders if folder)
     classes = {folder[depth] for folder in all_folders if len(folder) == depth + 1 and folder[:depth] in shelves}

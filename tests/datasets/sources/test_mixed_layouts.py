@@ -126,6 +126,13 @@ def test_a_bin_and_its_pngs_count_once_as_two_inputs(tmp_path, order):
     assert [record.id for record in listing] == [f"{name}_00001", f"{name}_00002"]
 
 
+def test_zips_named_as_splits_choose_the_split(tmp_path):
+    write_image(tmp_path / "classes/a/1.png", flat(1))
+    for name in "Train", "test_set":
+        shutil.make_archive(tmp_path / "zips" / name, "zip", tmp_path / "classes")
+    assert [(r.label, r.split) for r in list_images([tmp_path / "zips"], True)] == [("a", "train"), ("a", "test")]
+
+
 @pytest.fixture(scope="module")
 def cases(real_data, tmp_path_factory):
     with zipfile.ZipFile(real_data / "cases.zip") as archive:
