@@ -10,7 +10,7 @@ from typing import Any
 
 from ndsb import cli
 from ndsb.errors import UserError
-from ndsb.support.model_options import add_model_options
+from ndsb.support.model_options import add_model_options, add_rank_options
 from ndsb.support.own_results import check_folder, check_replaceable, replacing_result
 from ndsb.support.run_files import CHECKPOINT, METRICS, MODEL, RECIPE, REPORT, SCORE_FILES
 
@@ -24,6 +24,7 @@ def make_parser() -> argparse.ArgumentParser:
         [
             "python -m ndsb.evaluate labelled/ --model runs/001 --out scores",
             "python -m ndsb.evaluate samples/ --labels checked.csv --model runs/001 --out scores",
+            "python -m ndsb.evaluate labelled/ --model runs/001 --classes taxa.csv --rank phylum --out scores",
             "python -m ndsb.evaluate train.zip --validation-list winners --model runs/001 --out scores",
             "python -m ndsb.evaluate labelled/ --model runs/001 --model runs/002 --views 8 --out scores",
         ],
@@ -50,6 +51,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="a person's labels, in columns image and label; they win over DATA's",
     )
     add("--validation-list", metavar="FILE", help="score only these image ids, one a line, or `winners`")
+    add_rank_options(parser)
     add_model_options(parser)
     return parser
 
@@ -64,10 +66,12 @@ def _evaluate(options: argparse.Namespace) -> int:
     from ndsb.evaluation.job import write_evaluation
     from ndsb.evaluation.summary import summary
     from ndsb.inference.ensemble import load_ensemble
+    from ndsb.inference.ranks import at_rank
     from ndsb.inference.suitability import unsuited_warning
 
     _check_out(options)
     ensemble = load_ensemble(options.model, options.recipe, options.views, options.backend)
+    ensemble, _ = at_rank(ensemble, options.classes, options.rank)
     metrics = write_evaluation(
         options.out,
         options.data,
@@ -93,7 +97,7 @@ def _check_out(options: argparse.Namespace) -> None:
         raise UserError(
             f"{out} holds a run, whose own scores would be lost. Choose another --out, such as {out / 'evaluation'}."
         )
-    read = [*options.data, *(Path(name) for name in (options.labels, options.validation_list) if name)]
+    read = [*options.data, *(Path(name) for name in (options.labels, options.classes, options.validation_list) if name)]
     for name in SCORE_FILES:
         check_replaceable(out / name, KIND, read)
 

@@ -85,8 +85,8 @@ def test_a_stopped_client_and_a_killed_worker_lose_and_repeat_no_row(dask, predi
     assert predict("here/out.csv") == 1
     add = saved_answers.SavedAnswers.add
 
-    def add_with_mishaps(saved, page, classified):
-        add(saved, page, classified)
+    def add_with_mishaps(saved, page, *answers):
+        add(saved, page, *answers)
         if page.rows[-1] == 5:
             raise KeyboardInterrupt
         if page.rows[-1] == 9:

@@ -12,7 +12,7 @@ from ndsb.datasets.files.locations import File, Location, read_picture
 from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.images.decoding import FORMAT_OF_SUFFIX, Picture, UnreadableImage
 from ndsb.datasets.labels import is_no_label
-from ndsb.datasets.samples import Sample
+from ndsb.datasets.samples import Place, Sample
 
 SUFFIXES = tuple(FORMAT_OF_SUFFIX)
 
@@ -30,15 +30,6 @@ class Annotation(NamedTuple):
     def label(self) -> str | None:
         """A prediction is none."""
         return self.category if self.status == "validated" and not is_no_label(self.category) else None
-
-
-class Place(NamedTuple):
-    """In degrees north and east, and metres below the surface."""
-
-    latitude: float | None = None
-    longitude: float | None = None
-    depth_min: float | None = None
-    depth_max: float | None = None
 
 
 class Record(NamedTuple):

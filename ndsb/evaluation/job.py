@@ -1,7 +1,7 @@
 """Scoring an ensemble on those labelled images that are a fair test of it."""
 
 import dataclasses
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from ndsb.errors import UserError
 from ndsb.evaluation.scoring import Replace, write_scores
 from ndsb.evaluation.stored_runs import read_run
 from ndsb.inference.ensemble import Ensemble
+from ndsb.inference.ranks import other_names
 from ndsb.model import member_folders
 from ndsb.support.files import replacing
 from ndsb.support.progress import say
@@ -101,7 +102,7 @@ def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: boo
 
 def _relabelled(dataset: Dataset, ensemble: Ensemble) -> Dataset:
     """The same images, with labels that are positions in the ensemble's classes, UNKNOWN or DROPPED."""
-    merges = ChainMap(*(member.model.merges for member in ensemble.members))
+    merges = other_names(ensemble)
     position_of = {name: position for position, name in enumerate(ensemble.classes)} | {"": DROPPED}
     positions = np.array([position_of.get(merges.get(name, name), UNKNOWN) for name in dataset.classes], np.int32)
     return dataclasses.replace(dataset, classes=ensemble.classes, labels=positions[dataset.labels])

@@ -17,6 +17,7 @@ from ndsb.evaluation.report.page import write_report
 from ndsb.evaluation.scored import Scored, answer_all
 from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.inference.predictor import Batches, Predictor
+from ndsb.inference.ranks import RankedEnsemble
 from ndsb.inference.suitability import suits_model
 from ndsb.metrics import accuracy, class_scores, log_loss
 from ndsb.model import Model
@@ -82,6 +83,8 @@ def write_scores(
         "skipped_images": dict(dataset.skipped),
     }
     sizes = training_sizes([member.model for member in ensemble.members], facts.get("n_train"))
+    if sizes and isinstance(ensemble, RankedEnsemble):
+        sizes = ensemble.summed(np.array(sizes)).tolist()
     folder.mkdir(parents=True, exist_ok=True)
     with replace(folder / VALIDATION) as path:
         _write_validation(path, scored)

@@ -1,5 +1,6 @@
 """From a page of images to the ensemble's answers, with the reading of one page hidden behind another's network."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -13,7 +14,9 @@ import numpy as np
 from ndsb.datasets import Picture, Preprocessing, UnreadableImage
 from ndsb.datasets.images.preprocessing import Prepared, stacked
 from ndsb.inference.ensemble import Ensemble
-from ndsb.prediction.pages import Page, unpack_page
+from ndsb.inference.predictor import in_batches
+from ndsb.model.calibration import decide
+from ndsb.prediction.pages import IMAGES_IN_A_PAGE, Page, unpack_page
 
 SKIPPED = -2  # a label, beside UNCLASSIFIED
 DECISION = np.dtype([("label", "<i4"), ("likeliest", "<i4"), ("probability", "<f4"), ("novelty", "<f4")])
@@ -30,6 +33,7 @@ class ClassifiedPage(NamedTuple):
     decisions: np.ndarray  # of DECISION
     scores: np.ndarray  # float32: each class's probability
     skipped: dict[str, str]  # the reason for each id
+    features: np.ndarray | None = None  # unless no image could be read
 
 
 class PageClassifier:
@@ -44,8 +48,10 @@ class PageClassifier:
         decisions, scores = np.zeros(len(images), DECISION), np.zeros((len(images), len(ensemble.classes)), np.float32)
         decisions["label"] = SKIPPED
         skipped: dict[str, str] = {}
-        # Batches depend on the page alone, so a resumed or spread job rounds as an unbroken one does.
-        for batch in np.array_split(np.arange(len(images)), -(-len(images) // ensemble.batch_size)):
+        features = None
+        # Rounding depends on a batch's size, but not on its other images. So all batches are filled to one size.
+        size = math.ceil(IMAGES_IN_A_PAGE / math.ceil(IMAGES_IN_A_PAGE / ensemble.batch_size))
+        for batch in in_batches(np.arange(len(images)), size):
             if self.stopped:
                 raise CancelledError
             ready = {}
@@ -57,14 +63,17 @@ class PageClassifier:
                     except UnreadableImage as error:
                         skipped[id_] = str(error)
             if rows := list(ready):
+                filled = rows + rows[:1] * (size - len(rows))
                 answers = ensemble.answer(
-                    {way: stacked([ready[row][way] for row in rows]) for way in ensemble.preprocessings}
+                    {way: stacked([ready[row][way] for row in filled]) for way in ensemble.preprocessings}
                 )
-                probabilities = answers.probabilities
-                columns = ensemble.labels(answers), probabilities.argmax(1), probabilities.max(1), answers.novelty
-                decisions[rows] = np.rec.fromarrays(columns, DECISION)
+                probabilities = answers.probabilities.astype(np.float32)[: len(rows)]
+                decisions[rows] = decided(probabilities, answers.novelty[: len(rows)], ensemble.thresholds)
                 scores[rows] = probabilities
-        return ClassifiedPage(decisions, scores, skipped)
+                if features is None:
+                    features = np.zeros((len(images), answers.features.shape[1]), np.float32)
+                features[rows] = answers.features[: len(rows)]
+        return ClassifiedPage(decisions, scores, skipped, features)
 
     def _own_ensemble(self) -> Ensemble:
         if not hasattr(self._own, "ensemble"):
@@ -79,6 +88,12 @@ class PageClassifier:
         ways = self.ensemble.preprocessings
         picture = read(colour=any(way.colour for way in ways))
         return {way: way.apply(picture) for way in ways}
+
+
+def decided(probabilities: np.ndarray, novelty: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """A DECISION for each image."""
+    columns = decide(probabilities, thresholds, novelty), probabilities.argmax(1), probabilities.max(1), novelty
+    return np.rec.fromarrays(columns, DECISION)
 
 
 def reasons_unreadable(page: Page, decisions: np.ndarray) -> dict[str, str | None]:

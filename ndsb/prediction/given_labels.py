@@ -1,6 +1,5 @@
 """`--labels`: a person's labels, lined up with the images of a job."""
 
-from collections import ChainMap
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -13,6 +12,7 @@ from ndsb.datasets.labels import SPOT_CHECK, check_ids, read_labels
 from ndsb.datasets.records import Block, expanded
 from ndsb.inference.abundance import NOT_GIVEN
 from ndsb.inference.ensemble import Ensemble
+from ndsb.inference.ranks import other_names
 from ndsb.model.calibration import UNCLASSIFIED
 from ndsb.support.progress import say
 from ndsb.support.wording import name_some
@@ -52,11 +52,10 @@ def _listed(listing: Listing, ids: Collection[str]) -> Iterator[tuple[int, str]]
 
 
 def _as_classes(names: list[str], ensemble: Ensemble) -> tuple[list[str], dict[str, int]]:
-    """A name means the model's class in any letter case, or the class into which training merged it."""
+    """A name means the model's class in any letter case, or the class into which training or a rank merged it."""
     classes, positions = list(ensemble.classes), {}
-    merges = ChainMap(*(member.model.merges for member in ensemble.members))
     known = {name: position for position, name in enumerate(classes)}
-    known = {name: known[merged] for name, merged in merges.items() if merged in known} | known
+    known = {name: known[merged] for name, merged in other_names(ensemble).items() if merged in known} | known
     in_any_case = {name.casefold(): position for name, position in known.items()}
     for name in names:
         positions[name] = known.get(name, in_any_case.setdefault(name.casefold(), len(classes)))

@@ -19,7 +19,7 @@ Mask = NDArray[np.bool_]
 REACH = 2  # how far around a pixel its contrast is taken
 GAP = 2  # half the widest break in an outline that is bridged
 HALO = 10  # how far beyond an organism its faint edges may lie
-LEAST_PIECE = 40  # Anything smaller beside the organism is dust.
+LEAST_PIECE = 40  # Anything smaller beside the organism is dust, unless it has a quarter of the organism's area.
 # An edge's least contrast, as a multiple of the background's and as a share of the strongest edge's.
 CLEAR, FAINT = (3.0, 0.15), (2.0, 0.05)
 MARK = 160  # grey levels by which a drawn line is darker than both its sides
@@ -45,7 +45,7 @@ def measure(picture: Picture) -> Measures | None:
     if not areas:
         return None
     largest, *others = sorted(areas, key=areas.__getitem__, reverse=True)
-    kept = [largest, *(number for number in others if areas[number] >= LEAST_PIECE)]
+    kept = [largest, *(number for number in others if areas[number] >= min(LEAST_PIECE, areas[largest] / 4))]
     sizes = [_measure_piece(pieces[boxes[number]] == number) for number in kept]
     area = sum(size.area for size in sizes)
     return sizes[0]._replace(area=area, esd=_diameter(area), biovolume=sum(size.biovolume for size in sizes))

@@ -1,6 +1,6 @@
-"""Cutting each sample's images into pages, which are classified and saved one by one.
+"""Cutting each sample's images into pages, whose answers are saved one by one.
 
-A page never holds two samples. So its answers, down to their rounding, are the same whatever else the job holds.
+A page never holds two samples. So its key is the same whatever else the job holds.
 """
 
 import hashlib
@@ -50,6 +50,27 @@ def cut_pages(listing: Listing, classifier_digest: str) -> list[Page]:
     return pages
 
 
+def bundled(pages: Iterable[Page]) -> Iterator[list[Page]]:
+    """Small pages together, with no more images than a full one."""
+    bundle, size = list[Page](), 0
+    for page in pages:
+        if (size := size + len(page.rows)) > IMAGES_IN_A_PAGE:
+            yield bundle
+            bundle, size = [], len(page.rows)
+        bundle.append(page)
+    if bundle:
+        yield bundle
+
+
+def joined(pages: list[Page]) -> Page:
+    """One to classify, but not to save."""
+
+    def pack() -> bytes:
+        return zlib.compress(pickle.dumps([image for page in pages for image in unpack_page(page.pack())]), 1)
+
+    return pages[0] if len(pages) == 1 else Page(None, np.concatenate([page.rows for page in pages]), "", pack)
+
+
 def unpack_page(packed: bytes) -> list[Image]:
     return pickle.loads(zlib.decompress(packed))
 
@@ -67,7 +88,7 @@ def _pack_part(block: Block, start: int, end: int) -> bytes:
     return zlib.compress(_pickled(_opened(block)[start:end]), 1)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # Measuring may be at another block than classifying.
 def _opened(block: Block) -> list[Record]:
     return block.records()
 

@@ -4,8 +4,7 @@ All the results in one folder share them. Each result has a list of the pages th
 """
 
 import shutil
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +13,17 @@ import numpy as np
 from filelock import FileLock
 
 from ndsb.errors import UserError
-from ndsb.prediction.classifying import DECISION, ClassifiedPage
+from ndsb.prediction.classifying import DECISION, SKIPPED
 from ndsb.prediction.pages import Page
+from ndsb.prediction.saved_arrays import CHECKSUM_BYTES, load_array, load_checked, save_array, save_checked
 from ndsb.support.files import lock_or_refuse, write_bytes
 from ndsb.support.own_results import HIDDEN_FOLDER
 
 FOLDER = "answers"
 _PAGES, _UNFINISHED, _FINISHED = "pages", "unfinished", "finished"
 _KEYS = ".keys"
-# A page's file holds a checksum, the decisions, and then the scores.
-_CHECKSUM_BYTES = 4
+# A page's file holds a checksum, the decisions, and then the scores. Its features, if wanted, lie beside it.
+_FEATURES = ".features"
 
 
 class SavedAnswers:
@@ -37,21 +37,28 @@ class SavedAnswers:
         for number, page in enumerate(pages):
             self._page_numbers[page.rows], self._places[page.rows] = number, np.arange(len(page.rows))
 
-    def load(self, page: Page) -> bool:
+    def load(self, page: Page, with_features: bool = False) -> bool:
         """Whether its answers were saved, and are undamaged."""
-        try:
-            content = memoryview((self.folder / page.key).read_bytes())
-        except FileNotFoundError:
+        if (body := load_checked(self.folder / page.key)) is None:
             return False
-        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if is_whole := len(body) > 0 and checksum == _checksum(body):
-            self.decisions[page.rows] = np.frombuffer(body, DECISION, len(page.rows))
-        return is_whole
+        self.decisions[page.rows] = decisions = np.frombuffer(body, DECISION, len(page.rows))
+        return not with_features or (decisions["label"] == SKIPPED).all() or self._features(page) is not None
 
-    def add(self, page: Page, classified: ClassifiedPage) -> None:
-        body = classified.decisions.tobytes() + classified.scores.astype("<f4").tobytes()
-        write_bytes(self.folder / page.key, _checksum(body) + body)
-        self.decisions[page.rows] = classified.decisions
+    def add(self, page: Page, decisions: np.ndarray, scores: np.ndarray, features: np.ndarray | None) -> None:
+        if features is None:  # Earlier ones may lack an image that has become readable.
+            (self.folder / f"{page.key}{_FEATURES}").unlink(missing_ok=True)
+        else:
+            save_array(self.folder / f"{page.key}{_FEATURES}", features)
+        save_checked(self.folder / page.key, decisions.tobytes() + scores.astype("<f4").tobytes())
+        self.decisions[page.rows] = decisions
+
+    def features(self, rows: np.ndarray) -> list[np.ndarray]:
+        found: dict[int, np.ndarray] = {}
+        for page, wanted in self._by_page(rows):
+            if (table := self._features(page)) is None:
+                raise UserError(f"Saved answers in {self.folder} were deleted during the job.")
+            found.update(zip(wanted.tolist(), table[self._places[rows[wanted]]], strict=True))
+        return [found[place] for place in range(len(rows))]
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         scores, row_bytes = np.empty((len(rows), self.n_classes), np.float32), 4 * self.n_classes
@@ -59,7 +66,7 @@ class SavedAnswers:
             places = self._places[rows[wanted]]
             first, last = int(places.min()), int(places.max())
             with (self.folder / page.key).open("rb") as file:
-                file.seek(_CHECKSUM_BYTES + len(page.rows) * DECISION.itemsize + first * row_bytes)
+                file.seek(CHECKSUM_BYTES + len(page.rows) * DECISION.itemsize + first * row_bytes)
                 span = np.frombuffer(file.read((last + 1 - first) * row_bytes), "<f4")
             scores[wanted] = span.reshape(-1, self.n_classes)[places - first]
         return scores
@@ -67,6 +74,9 @@ class SavedAnswers:
     def keys(self, rows: np.ndarray) -> list[str]:
         """Of the pages that hold these rows."""
         return [page.key for page, _ in self._by_page(rows)]
+
+    def _features(self, page: Page) -> np.ndarray | None:
+        return load_array(self.folder / f"{page.key}{_FEATURES}", len(page.rows))
 
     def _by_page(self, rows: np.ndarray) -> Iterator[tuple[Page, np.ndarray]]:
         """Each page that holds some of `rows`, and their positions among `rows`."""
@@ -80,14 +90,14 @@ class SavedAnswers:
 class StoredScores:
     """Some rows of the scores, indexed like an array. One sample's may be too many to hold."""
 
-    saved: SavedAnswers
+    scores: Callable[[np.ndarray], np.ndarray]
     rows: np.ndarray
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        return self.saved.scores(self.rows[index])
+        return self.scores(self.rows[index])
 
 
 def kept_with(result: Path, suffix: str) -> Path:
@@ -144,7 +154,3 @@ def _remove_if_unused(folder: Path) -> None:
 
 def _lists(folder: Path) -> list[Path]:
     return [listed for name in (_UNFINISHED, _FINISHED) for listed in (folder / name).glob(f"*{_KEYS}")]
-
-
-def _checksum(body: bytes | memoryview) -> bytes:
-    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES)

@@ -1,13 +1,15 @@
-"""Each bin's volume and image numbers, kept with the saved answers. Reading a season's bins again takes minutes."""
+"""Each bin's volume, time, place and image numbers, kept with the saved answers. Reading them takes minutes."""
 
 import json
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ndsb.datasets import Listing, Sample
 from ndsb.datasets.records import Block, Outline
+from ndsb.datasets.samples import Place
 from ndsb.prediction.saved_answers import kept_with
 from ndsb.support.files import write_bytes
 
@@ -22,10 +24,15 @@ def load_outlines(result: Path, code_digest: str) -> dict[str, Outline]:
         return {}
     return {
         stamp: Outline(
-            Sample(*sample), np.cumsum(np.frombuffer(zlib.decompress(bytes.fromhex(steps)), "<i4"), dtype=np.int32)
+            _sample(*sample), np.cumsum(np.frombuffer(zlib.decompress(bytes.fromhex(steps)), "<i4"), dtype=np.int32)
         )
         for stamp, (sample, steps) in saved.items()
     }
+
+
+def _sample(*fields: Any) -> Sample:
+    sample = Sample(*fields)
+    return sample._replace(place=Place(*sample.place)) if sample.place else sample
 
 
 def save_outlines(result: Path, code_digest: str, listing: Listing) -> None:

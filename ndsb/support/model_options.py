@@ -36,6 +36,17 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_rank_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--classes",
+        type=Path,
+        metavar="FILE",
+        help="a taxonomy table: a row for each of the model's classes, with its groups, WoRMS id and carbon formula",
+    )
+    add("--rank", metavar="COLUMN", help="give the results at this column of --classes (default: its new labels)")
+
+
 def _view_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= MOST_VIEWS:
         raise argparse.ArgumentTypeError(f"choose a whole number from 1 to {MOST_VIEWS}, not {text!r}")

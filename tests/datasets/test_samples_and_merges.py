@@ -30,7 +30,7 @@ def test_the_datas_own_subsampling_holds_beside_a_tables_volume(tmp_path):
 def test_a_samples_table_gives_millilitres_and_leaves_what_it_does_not_say(tmp_path, factor):
     table = write(tmp_path / "s.csv", f"Sample;Volume (m³);{factor}\n01;0,5;8\nbin;NA;2\nno\xa0data;;")
     samples = read_samples(table, {"bin": Sample(4, 1, "")})
-    assert samples == {"01": Sample(5e5, 8, ""), "bin": Sample(4, 2, ""), "no data": Sample()}
+    assert samples == {"01": Sample(5e5, 8, "", "m3"), "bin": Sample(4, 2, ""), "no data": Sample()}
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from known_mixtures import PRIORS, answers_for, calibration_of
 
+from ndsb.datasets import Sample
 from ndsb.inference.abundance import NOT_GIVEN
 from ndsb.model.calibration import decide
-from ndsb.prediction.counts.table import FEW_LABELS, UNSUITED, SampleAnswers, write_counts
+from ndsb.prediction.counts.samples import UNSUITED, SampleAnswers, count_samples
+from ndsb.prediction.counts.table import FEW_LABELS, write_counts
 
 CLASSES = ["other<Biota", "=1+1", "Cératium", "a,b", "e", "f", "g", "h"]
 
@@ -16,7 +18,7 @@ CLASSES = ["other<Biota", "=1+1", "Cératium", "a,b", "e", "f", "g", "h"]
 def sample_of(probabilities, novel=0, millilitres=None, subsampling=1.0, reason=""):
     novelty = 2.0 * (np.arange(len(probabilities)) < novel)
     labels = decide(probabilities, np.full(len(PRIORS), 0.5), novelty)
-    return SampleAnswers("=s", probabilities, labels, novelty, millilitres, subsampling, reason)
+    return SampleAnswers("=s", Sample(millilitres, subsampling, reason), probabilities, labels, novelty)
 
 
 @pytest.fixture
@@ -26,9 +28,10 @@ def rng():
 
 @pytest.fixture
 def table(tmp_path, rng):
-    def table(sample, classes=CLASSES, calibrated=2000):
+    def table(sample, classes=CLASSES, calibrated=2000, **sizes):
         calibration = calibration_of(rng, calibrated) if calibrated else None
-        write_counts(tmp_path / "counts.csv", [sample], classes, calibration, np.full(len(PRIORS), 0.5))
+        counts = count_samples([sample], classes, calibration, np.full(len(PRIORS), 0.5), **sizes)
+        write_counts(tmp_path / "counts.csv", counts)
         with (tmp_path / "counts.csv").open(newline="", encoding="utf-8") as file:
             return list(csv.DictReader(file))
 
@@ -100,8 +103,23 @@ def test_the_notes_name_an_unsuited_input_and_classes_with_few_labels(table):
     assert (rows[0]["note"], rows[7]["note"]) == (UNSUITED, f"{UNSUITED}; {FEW_LABELS}")
 
 
-@pytest.mark.parametrize(("unreadable", "per_ml"), [(1, "40"), (3, "")])
-def test_a_sample_that_lost_many_images_has_no_concentration(table, unreadable, per_ml):
-    first, *_ = table(sample_of(np.eye(8)[[0] * 40], millilitres=1.0)._replace(unreadable=unreadable))
-    assert first["per_ml"] == per_ml and f"not counted: {unreadable}" in first["note"]
-    assert ("no concentration" in first["note"]) == (not per_ml)
+def test_biovolume_is_shared_out_with_the_corrected_counts(table, rng):
+    truth = rng.choice(4, 300)
+    sample = sample_of(answers_for(rng, truth), novel=5, millilitres=4.0)
+    rows = table(sample._replace(biovolumes=np.full(300, 7.0)), size_unit="px")
+    np.testing.assert_allclose(column(rows, "biovolume_px3"), 7 * column(rows, "corrected"), rtol=1e-5)
+    rows = table(sample._replace(biovolumes=2.0**truth), size_unit="px")
+    assert column(rows, "biovolume_px3").sum() == pytest.approx(np.sum(2.0**truth), rel=0.01)
+
+
+@pytest.mark.parametrize("calibrated", [0, 2000])
+def test_carbon_is_found_cell_by_cell_and_in_each_size_fraction(table, calibrated):
+    sample = sample_of(np.eye(8)[[4, 4, 5, 5, 6]], millilitres=2.0)
+    sample = sample._replace(biovolumes=np.array([100.0, 8000, 10, 1000, 50]), factors=np.array([1.0, 4, 1, 1, 1]))
+    rows = table(sample, calibrated=calibrated, size_unit="um", formulas={"e": "diatom", "f": "protist"})[4:7]
+    small, large, protists = 0.288 * 100**0.811, 0.117 * 8000**0.881, 0.216 * (10**0.939 + 1000**0.939)
+    assert column(rows, "biovolume_um3").tolist() == [8100, 1010, 50]
+    assert column(rows, "biovolume_um3_per_ml").tolist() == [16050, 505, 25]
+    np.testing.assert_allclose(column(rows[:2], "carbon_pg"), [small + large, protists], rtol=1e-5)
+    np.testing.assert_allclose(column(rows[:1], "carbon_pg_per_ml"), (small + 4 * large) / 2, rtol=1e-5)
+    assert rows[2]["carbon_pg"] == ""

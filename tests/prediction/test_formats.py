@@ -18,7 +18,7 @@ from ndsb.datasets.sources import ifcb
 from ndsb.inference.ensemble import Ensemble
 from ndsb.model.calibration import FeatureStatistics
 from ndsb.predict import main
-from ndsb.prediction import job, pages
+from ndsb.prediction import job, pages, results
 
 EMPTY_BIN = "D20200102T000000_IFCB001"
 
@@ -117,9 +117,9 @@ def test_each_bin_gets_a_class_file_with_its_own_scores(tiny, bins, tmp_path):
 def test_a_grown_folder_costs_only_its_new_images_and_gives_a_fresh_runs_tables(tiny, bins, tmp_path, monkeypatch):
     seen, roi = [], tmp_path / "bins" / f"{OLD_BIN}.roi"
 
-    def answer(ensemble, batches, answer=Ensemble.answer):
-        seen.extend(next(iter(batches.values()))[0])
-        return answer(ensemble, batches)
+    def prepare(classifier, read, prepare=job.PageClassifier._prepare):
+        seen.append(read)
+        return prepare(classifier, read)
 
     def run(folder, name, *more, status=0):
         seen.clear()
@@ -133,10 +133,10 @@ def test_a_grown_folder_costs_only_its_new_images_and_gives_a_fresh_runs_tables(
     def rewritten(before):
         return {name for name, _ in class_files().items() - before.items()}
 
-    monkeypatch.setattr(Ensemble, "answer", answer)
+    monkeypatch.setattr(job.PageClassifier, "_prepare", prepare)
     pixels = roi.read_bytes()
     roi.write_bytes(pixels[:9])
-    assert run("nightly", "ifcb", status=1) == 6
+    assert run("nightly", "ifcb", status=1) == 6 + 1  # The short bin is tried too.
     before, earlier = class_files(), "D20190101T000000_IFCB001"
     roi.write_bytes(pixels)
     write_bin(tmp_path / "bins", earlier, [(n, 0, 0, np.eye(9, dtype=np.uint8) * 99 * n) for n in (1, 2)])
@@ -190,11 +190,11 @@ def test_a_persons_labels_replace_the_models_in_every_format_and_reach_the_count
     (tmp_path / "mine.csv").write_text(f"image,label,source\n{rows}")
     seen, fixed = {}, [bins, model(merges={"old name": "Cératium"}), "--labels=mine.csv"]
 
-    def write_counts(path, samples, *more, write=job.write_counts):
+    def count_samples(samples, *more, count=results.count_samples):
         seen.update({sample.name: sample for sample in samples})
-        write(path, samples, *more)
+        return count(samples, *more)
 
-    monkeypatch.setattr(job, "write_counts", write_counts)
+    monkeypatch.setattr(results, "count_samples", count_samples)
     for name in "kaggle", "ifcb", "ecotaxa", "labels":
         assert main([*fixed, f"--format={name}", f"--out={name}", "--counts=counts.csv"]) == 0
 
@@ -305,12 +305,11 @@ def test_scattered_samples_get_their_own_scores_also_after_a_stop(tiny, tmp_path
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(job, "write_counts", interrupted)
+    monkeypatch.setattr(results, "count_samples", interrupted)
     assert main(arguments) == 130 and not (tmp_path / "out.csv").exists()
+    monkeypatch.setattr(job, "write_counts", lambda path, _: path.touch())
     monkeypatch.setattr(
-        job,
-        "write_counts",
-        lambda path, samples, *_: (path.touch(), seen.update({s.name: s.probabilities[:] for s in samples})),
+        results, "count_samples", lambda samples, *_: seen.update({s.name: s.probabilities[:] for s in samples})
     )
     assert main(arguments) == 0 and "Resuming after 12 of 12" in capsys.readouterr().err
     scores = np.array(list(probabilities(tmp_path / "out.csv").values()))
@@ -322,7 +321,7 @@ def test_scattered_samples_get_their_own_scores_also_after_a_stop(tiny, tmp_path
     [
         (["--format=ifcb", "--out=out"], "is for IFCB bins"),
         (["--format=ifcb", "--out=samples.csv"], "is not a folder"),
-        (["--out=out.csv", "--samples=samples.csv"], "Add --counts"),
+        (["--out=out.csv", "--format=kaggle", "--samples=samples.csv"], "Add --counts"),
         (["--out=out.csv", "--counts=./out.csv"], "the same file"),
         (["--out=out.csv", "--counts=samples.csv", "--samples=samples.csv"], "Choose another --counts"),
         (["--out=out.csv", "--counts=counts.csv", "--samples=samples.csv"], "names none of these samples"),

@@ -58,3 +58,11 @@ def test_a_dot_or_a_hair_has_a_size(place, area):
     picture = np.full((15, 15), 255, np.uint8)
     picture[place] = 0
     assert measure(picture).area == area and min(measure(picture)) > 0
+
+
+def test_a_pair_of_tiny_cells_is_the_sum_of_both():
+    picture = np.full((20, 40), 200, np.uint8)
+    picture[8:13, 8:13] = 60
+    single = measure(picture).area
+    picture[8:13, 26:31] = 60
+    assert measure(picture).area == 2 * single < 80

@@ -40,7 +40,7 @@ from ndsb.prediction import job, pages, saved_answers
 
 def add(*arguments, add=saved_answers.SavedAnswers.add, calls=itertools.count()):
     if next(calls) == 2:
-        os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        os.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     add(*arguments)
 
 pages.IMAGES_IN_A_PAGE, saved_answers.SavedAnswers.add, job._CODE_DIGEST = 5, add, ""

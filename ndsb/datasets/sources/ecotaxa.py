@@ -262,7 +262,7 @@ def _describe(name: str, reading: Reading) -> None:
         if doubt := doubt or "its rows differ in sample_tot_vol" * (len(volumes) > 1):
             sample = sample._replace(reason=f"{doubt}; give the volume with --samples")
         elif volumes:
-            sample = sample._replace(millilitres=volumes.pop(), reason="")
+            sample = sample._replace(millilitres=volumes.pop(), reason="", unit="m3")
     reading.samples[name] = sample
 
 

@@ -44,11 +44,16 @@ class Ifcb(Source):
         contents.take(files)
         # Any one of a bin's files stands for it.
         bins = list({stem: name for name, stem in reversed(files.items())}.values())[::-1]
-        if not bins or contents.reading.labelled:
+        if contents.reading.labelled or contents.alone:
             return bins
-        wrapper = "" if contents.route else contents.wrapper([contents.others[0], contents.others[-1]])
-        paths = {name: contents.route + name.removeprefix(wrapper) for name in bins}
-        aside = {name for name, path in paths.items() if SET_ASIDE & {*path.lower().split("/")[:-1]}}
+        wrapper = "" if contents.route else contents.wrapper(contents.tree.names)
+
+        def is_set_aside(name: str) -> bool:
+            return not SET_ASIDE.isdisjoint((contents.route + name.removeprefix(wrapper)).lower().split("/")[:-1])
+
+        exported = [name for name in contents.images if "IFCB" in name and is_set_aside(name) and bin_and_number(name)]
+        contents.leave_out(exported, "for lying in a folder `beads` or `skip`", "Bins' images")
+        aside = set(filter(is_set_aside, bins))
         contents.note("Bins in {} left out for lying in a folder `beads` or `skip`", [files[n] for n in sorted(aside)])
         return [name for name in bins if name not in aside]
 
@@ -113,6 +118,7 @@ def _outline(name: str, adc: File, header: File | None, roi: File) -> tuple[Outl
         sample = Sample(reason=f"the .roi file is short: it lacks {lacking:,} of the bin's {len(images):,} images")
     else:
         sample = volume_of(header, rows, is_old, name)
+    sample = sample._replace(time=_start(name), place=_place(header, _start(name)))
     return Outline(sample, np.array(whole, np.int32)), not lacking
 
 

@@ -1,28 +1,23 @@
-"""Each `--format`, and the two that are plain tables."""
+"""Each `--format`, and the two that are tables of numbers."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ndsb.datasets import Listing
 from ndsb.prediction.formats import ecotaxa, ifcb
 from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
+from ndsb.prediction.formats.labels import write_labels
 from ndsb.prediction.results import Results, Writer
 from ndsb.support.tables import writing_table
-
-LABELS_HEADER = ["image", "sample", "label", "probability", "model_label", "best_guess", "reason", "source"]
 
 
 class Format(NamedTuple):
     # From --out, the images and the classes. It refuses, before any work, what the format cannot hold or replace.
     prepare: Callable[[Path, Listing, list[str]], Writer]
     is_folder: bool = False
-
-
-def write_labels(path: Path, results: Results) -> None:
-    with writing_table(path, LABELS_HEADER) as write_row:
-        for record, label, source, model_label, best_guess, probability, reason in results:
-            write_row([record.id, record.sample, label, f"{probability:.9g}", model_label, best_guess, reason, source])
 
 
 def kaggle_columns(classes: list[str]) -> list[str]:
@@ -38,9 +33,18 @@ def write_kaggle(path: Path, results: Results) -> None:
                 write_row([record.id], scores)
 
 
+def write_features(path: Path, results: Results) -> None:
+    first = results.saved.features(np.flatnonzero(results.is_readable)[:1])
+    with writing_table(path, ["image", *(f"feature_{n}" for row in first for n in range(len(row)))]) as write_row:
+        for records, rows in results.pages():
+            for record, features in zip(records, results.saved.features(rows), strict=True):
+                write_row([record.id], features.tolist())
+
+
 FORMATS = {
     "labels": Format(lambda *_: write_labels),
     "kaggle": Format(lambda *_: write_kaggle),
+    "features": Format(lambda *_: write_features),
     "ifcb": Format(ifcb.prepare, is_folder=True),
     "ecotaxa": Format(ecotaxa.prepare),
 }

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from instrument_files import NEW_BIN, OLD_BIN, flat, write_bin
+from instrument_files import NEW_BIN, OLD_BIN, flat, write_bin, write_image
 from PIL import Image
 
 from ndsb.datasets import UnreadableImage, list_images
@@ -155,3 +155,9 @@ def test_beads_are_left_out_of_a_folder_of_zips(tmp_path, beads):
     for name, archive in (NEW_BIN, beads), (OTHER_BIN, "2020/run"):
         shutil.make_archive(tmp_path / "zips" / archive, "zip", write_bin(tmp_path / name, name, THREE).parent)
     assert list(read(tmp_path / "zips")[2]) == [OTHER_BIN]
+
+
+def test_images_that_were_exported_from_beads_are_left_out_too(tmp_path):
+    write_bin(tmp_path / "2020", OTHER_BIN, THREE)
+    write_image(tmp_path / f"beads/png/{NEW_BIN}_00001.png", flat(1))
+    assert list(read(tmp_path)[2]) == [OTHER_BIN]
