@@ -41,9 +41,10 @@ def replacing(target: Path) -> Iterator[Path]:
 def _replace(partial: Path, target: Path) -> None:
     for seconds in SECONDS_BETWEEN_TRIES:
         with suppress(PermissionError):
-            return os.replace(partial, target)
+            partial.replace(target)
+            return
         time.sleep(seconds)
-    os.replace(partial, target)
+    partial.replace(target)
 
 
 def _delete(path: Path) -> None:
