@@ -107,7 +107,7 @@ def list_images(
     if not paths:
         raise UserError("No data was given. Name a folder or a zip of images.")
     # A bin's three files are one input.
-    inputs = list({bin_stem(real := str(path.resolve())) or real: path for path in paths}.values())
+    inputs = list({bin_stem(real := path.resolve().as_posix()) or real: path for path in paths}.values())
     ignored = frozenset(map(os.path.realpath, ignore)) - frozenset(map(os.path.realpath, inputs))
     listing = _distinct_listing(inputs, Reading(labelled, ignored, outlines=outlines or {}))
     for text in listing.reading.notes:

@@ -1,6 +1,5 @@
 """`count_check.csv`: each sample's true counts, beside those that `predict --counts` gives for the same images."""
 
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from ndsb.datasets.labels import UNCLASSIFIED_NAME
 from ndsb.evaluation.scored import Scored, on_disk
 from ndsb.inference.abundance import Estimate, SampleImages, estimate_counts
 from ndsb.model.calibration import Calibration
+from ndsb.support.dates import moment
 from ndsb.support.tables import writing_table
 
 HEADER = ["sample", "class", "true", "count", "corrected", "corrected_low", "corrected_high"]
@@ -62,4 +62,4 @@ def write_count_check(path: Path, check: CountCheck) -> None:
 def _sample_of(dataset: Dataset, image: int) -> str:
     """Or else its day, in UTC."""
     sample, seconds = dataset.samples[image], dataset.times[image]
-    return sample or (NO_SAMPLE if seconds is None else time.strftime("%Y-%m-%d", time.gmtime(seconds)))
+    return sample or (NO_SAMPLE if seconds is None else moment(seconds).date().isoformat())

@@ -1,6 +1,5 @@
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from PIL import Image
+from systems import IS_WINDOWS, KILLED, not_on_windows
 
 from ndsb.datasets import Preprocessing, cache, generate, load_dataset
 from ndsb.datasets.records import Record
@@ -106,10 +106,12 @@ def test_changed_data_replaces_all_its_stale_entries(data, cache_folder, change)
     after = load(data)
     assert_holds(after, data)
     assert after.digest != before.digest
-    assert cached_files(cache_folder) == ["index.h5", "pixels.u8"]
+    # Windows deletes no open file, so there the old pixels wait for a later change.
+    assert cached_files(cache_folder) == ["index.h5", "pixels.u8"] + ["pixels.u8"] * IS_WINDOWS
     np.testing.assert_array_equal(before.pixels(range(6)), old_pixels)
 
 
+@not_on_windows("time of the last change that a copy cannot set")
 def test_a_change_that_keeps_size_and_mtime_is_noticed(data):
     file = data / "arrow_worm/flat.bmp"
     for level in 0, 255:
@@ -186,7 +188,7 @@ def test_damage_that_a_rebuild_cannot_mend_is_named(data, cache_folder):
 def test_a_killed_run_leaves_nothing_that_lasts(data, cache_folder):
     killed = start_loading(data, "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)")
     killed.communicate()
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == KILLED
     assert_holds(load(data), data)
     assert cached_files(cache_folder) == ["index.h5", "pixels.u8"]
 
@@ -196,6 +198,7 @@ def test_runs_that_start_together_agree(data):
     assert results == [(load(data).digest, "")] * 3
 
 
+@not_on_windows("limit on the size of a process's files")
 @pytest.mark.parametrize("room", [1000, 6 * 32 * 32], ids=["in the pixels", "in the index"])
 def test_a_full_disk_gives_one_clear_error(data, room):
     run = start_loading(data, f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))")

@@ -1,7 +1,6 @@
 import itertools
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -9,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
+from systems import KILLED, symlink
 from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
 
 from ndsb import augment
@@ -34,13 +34,13 @@ def build(rng, inputs, n_classes):
     return LogisticLayer(inputs.sizes, 2, n_classes, name="out").logits
 """
 KILLED_IN_THE_THIRD_PAGE = """
-import itertools, os, signal, sys
+import itertools, os, sys
 from ndsb import predict
 from ndsb.prediction import job, pages, saved_answers
 
 def add(*arguments, add=saved_answers.SavedAnswers.add, calls=itertools.count()):
     if next(calls) == 2:
-        os.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        os.replace = lambda *_: os.kill(os.getpid(), 9)
     add(*arguments)
 
 pages.IMAGES_IN_A_PAGE, saved_answers.SavedAnswers.add, job._CODE_DIGEST = 5, add, ""
@@ -258,7 +258,7 @@ def test_a_killed_job_goes_on_to_the_bytes_of_a_clean_one(images, arguments, pre
     monkeypatch.setattr(job, "_CODE_DIGEST", "")
     (images / "=1+1" / "0001.png").write_bytes(b"")
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_THIRD_PAGE, *arguments(images)])
-    assert (killed.returncode, out.exists()) == (-signal.SIGKILL, False)
+    assert (killed.returncode, out.exists()) == (KILLED, False)
     assert predict(images) == 1
     assert "Resuming after 10 of 36 images." in (said := capsys.readouterr().err) and "Skipped =1+1/0001.png" in said
     assert predict(images, out=out.parent / "clean" / "out.csv") == 1
@@ -342,7 +342,8 @@ def test_a_second_job_cannot_write_to_the_same_place(tiny, predict, out, capsys)
 def test_no_input_model_or_runs_file_is_overwritten(tiny, images, predict, tmp_path, capsys, place):
     shutil.copytree(tiny.run, tmp_path / "run")
     model = variant(tiny, tmp_path / "model")
-    (tmp_path / "link.csv").symlink_to(tmp_path / "run" / "model.h5")
+    if place == "link.csv":
+        symlink(tmp_path / place, tmp_path / "run" / "model.h5")
     (tmp_path / "thesis.docx").write_text("Chapter 1")
     (tmp_path / "empty.roi").touch()
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from systems import not_on_windows, symlink
 
 from ndsb.errors import UserError
 from ndsb.support.own_results import check_replaceable, is_own_result, made_from, record_result, replacing_result
@@ -40,7 +41,7 @@ def test_one_changed_letter_is_noticed_even_under_the_old_time(result):
 
 def test_another_kind_a_strangers_file_a_folder_and_what_is_read_are_refused(result, tmp_path):
     (theirs := result.with_name("mine.csv")).write_text("image,label\n")
-    (link := tmp_path / "link.csv").symlink_to(result)
+    os.link(result, link := tmp_path / "link.csv")
     for path, kind, read, message in [
         (result, "counts", [], "another kind"),
         (theirs, "labels", [], "no record"),
@@ -83,10 +84,11 @@ def test_a_crash_just_before_the_new_file_arrives_leaves_the_old_one_ours(result
     assert is_own_result(result, "labels") and not made_from(result)
 
 
+@not_on_windows("permission bits")
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
 def test_a_replaced_file_keeps_its_permissions_and_its_links(result, tmp_path, mode):
     result.chmod(mode)
-    (link := tmp_path / "link.csv").symlink_to(result)
+    link = symlink(tmp_path / "link.csv", result)
     write(link, "new")
     assert (result.read_text(), result.stat().st_mode & 0o777, link.is_symlink()) == ("new", mode, True)
 

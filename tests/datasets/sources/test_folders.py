@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from systems import IS_WINDOWS, symlink
 
 from ndsb.datasets import UnreadableImage, read_records
 from ndsb.datasets.files import trees
@@ -35,8 +36,14 @@ def write_folder(folder, names):
 @pytest.fixture(params=["folder", "zip"])
 def make(request, tmp_path):
     def make(*names):
-        folder = write_folder(tmp_path / "data", names)
-        return Path(shutil.make_archive(folder, "zip", folder)) if request.param == "zip" else folder
+        if request.param == "zip":
+            with zipfile.ZipFile(tmp_path / "data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+                for level, name in enumerate(names):
+                    archive.writestr(name, b"" if name.endswith("/") else png(level))
+            return tmp_path / "data.zip"
+        if IS_WINDOWS and any("<" in name or " /" in name for name in names):
+            pytest.skip("Windows has no folders of such names")
+        return write_folder(tmp_path / "data", names)
 
     return make
 
@@ -137,7 +144,8 @@ def test_ids_shared_by_two_inputs_get_the_inputs_names(tmp_path, lone_file):
     assert "several inputs hold 1.jpg" in note
 
 
-def test_an_input_named_twice_is_read_once(make):
+def test_an_input_named_twice_is_read_once(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     path = make("a/1.png")
     assert ids(read(path, Path(os.path.relpath(path)))[0]) == ["a/1.png"]
 
@@ -145,20 +153,21 @@ def test_an_input_named_twice_is_read_once(make):
 def test_two_zip_entries_with_one_id_are_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
         archive.writestr("a/1.png", png(0))
-        archive.writestr("a\\1.png", png(1))
+        (entry := zipfile.ZipInfo()).filename = "a\\1.png"  # On Windows, `ZipInfo(name)` would turn the slash.
+        archive.writestr(entry, png(1))
     with pytest.raises(UserError, match=r"same id: a/1\.png"):
         read(tmp_path / "data.zip")
 
 
 def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     folder = write_folder(tmp_path / "data", ["a/1.png"])
-    (folder / "b").symlink_to(write_folder(tmp_path / "elsewhere", ["2.png"]))
-    (folder / "a" / "up").symlink_to(folder)
+    symlink(folder / "b", write_folder(tmp_path / "elsewhere", ["2.png"]))
+    symlink(folder / "a" / "up", folder)
     assert ids(read(folder)[0]) == ["a/1.png", "b/2.png"]
 
 
 def test_a_broken_link_is_an_unreadable_image(tmp_path):
-    (tmp_path / "1.png").symlink_to("gone")
+    symlink(tmp_path / "1.png", "gone")
     [record], _ = read(tmp_path, labelled=False)
     with pytest.raises(UnreadableImage, match="No such file"):
         record.read()
@@ -331,7 +340,7 @@ def test_a_space_after_a_folders_name_is_no_part_of_its_sample(make):
 
 def test_a_link_to_a_folder_that_is_read_anyway_is_named(tmp_path):
     folder = write_folder(tmp_path / "data", ["day/1.png"])
-    (folder / "current").symlink_to("day")
+    symlink(folder / "current", "day")
     records, [note] = read(folder, labelled=False)
     assert ids(records) == ["day/1.png"] and note.endswith(": current.")
 

@@ -43,7 +43,7 @@ def test_a_tables_images_are_found_though_their_folder_has_moved(data, given, fo
 
 def test_whole_paths_are_their_own_ids_and_no_image_is_predicted_twice(data):
     table = write(data / "labels.csv", f"path,label,sample\n{data}/images/3.png,a,s")
-    assert read(table)[0] == [(f"{data}/images/3.png", "a", "s", 3)]
+    assert read(table)[0] == [(f"{data.as_posix()}/images/3.png", "a", "s", 3)]
     assert [record[2:] for record in read(data, labelled=False)[0]] == [("s", 3), ("images", 1), ("images", 2)]
 
 
