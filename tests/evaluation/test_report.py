@@ -1,19 +1,15 @@
 """report.html: its figures, the networks that it can draw, and how a browser shows it."""
 
 import base64
-import html
 import io
-import json
-import os
 import re
-import shutil
-import subprocess
 from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from onlooker import needs_chromium, seen_in
 from PIL import Image
 from scipy.signal import convolve2d
 
@@ -170,35 +166,15 @@ def test_any_network_and_length_of_run_makes_a_small_page(tmp_path, build, chann
     assert len(page) < 200_000 and not re.search(r"\b(nan|inf)\b[,%<]", page)
 
 
-# The report runs no script, so a page around it does the looking.
-ONLOOKER = """<!doctype html><meta charset="utf-8">
-<iframe src="report.html" width="1280"></iframe><iframe src="report.html" width="400"></iframe><pre></pre>
-<script>onload = () => {
-  const page = frames[0].document, all = selector => [...page.querySelectorAll(selector)];
-  document.querySelector("pre").textContent = JSON.stringify({
-    classes: all("#classes tbody th").map(cell => cell.innerText.trim()),
-    rows: all(".matrix th.text").map(cell => cell.innerText),
-    sections: all("section").map(section => section.id),
-    links: all("[href]").map(link => link.getAttribute("href").slice(1)),
-    foreign: all("script, b, mine, link, [src]:not([src^='data:'])").length,
-    pictures: all("img").map(image => image.naturalWidth),
-    curves: all("polyline").map(line => line.getTotalLength()),
-    cut_off: all(".wide").filter(box => box.scrollWidth > box.clientWidth).length,
-    overflow: [0, 1].map(n => frames[n].document.documentElement.scrollWidth > frames[n].innerWidth),
-  });
-};</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
+@needs_chromium
 def test_chromium_shows_121_classes_with_their_names_as_text(tmp_path):
     page_of(tmp_path, random_scored(CLASSES, 1000))
-    (tmp_path / "onlooker.html").write_text(ONLOOKER)
-    flags = [f"--disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")]
-    flags += ["--headless", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "onlooker.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", shown)[1]))
+    seen = seen_in(
+        tmp_path / "report.html",
+        classes='all("#classes tbody th").map(cell => cell.innerText.trim())',
+        rows='all(".matrix th.text").map(cell => cell.innerText)',
+        curves='all("polyline").map(line => line.getTotalLength())',
+    )
     assert seen["classes"] == CLASSES and sorted(seen["rows"]) == sorted(CLASSES)
     assert seen["links"] == seen["sections"] and len(seen["sections"]) == 8
     assert len(seen["pictures"]) > 121 and min(seen["pictures"]) > 0

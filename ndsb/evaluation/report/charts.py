@@ -1,4 +1,4 @@
-"""The report's line charts, as positions from 0 to 1 that the template draws."""
+"""The reports' charts, as positions from 0 to 1 that the template draws."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -26,12 +26,21 @@ class Line(NamedTuple):
     is_joined: bool = True
 
 
+class Shape(NamedTuple):
+    """Many marks as one path, in the chart's own units: to the right and up from its origin."""
+
+    style: str
+    path: str
+    name: str = ""
+
+
 class Chart(NamedTuple):
     x: Axis
     y: Axis
     lines: list[Line]
     size: tuple[int, int] = (440, 240)
     title: str = ""
+    shapes: Sequence[Shape] = ()
 
 
 def learning_curves(history: History, kept_epoch: int) -> list[Chart]:
@@ -63,7 +72,7 @@ def curves(title: str, series: Sequence[tuple[str, History, str]], are_shares: b
     points = [np.array([(row["epoch"], row[key]) for row in history if key in row]) for _, history, key in series]
     points = [part[np.isfinite(part[:, 1])] for part in points]
     last, highest = np.concatenate(points).max(axis=0, initial=0)
-    x, y = _axis("epoch", last, least_step=1), _shares(title) if are_shares else _axis(title, highest)
+    x, y = axis_to("epoch", last, least_step=1), share_axis(title) if are_shares else axis_to(title, highest)
     names = [name for name, _, _ in series]
     colours = list(dict.fromkeys(names))
     pairs = zip(names, points, strict=True)
@@ -76,7 +85,7 @@ def curves(title: str, series: Sequence[tuple[str, History, str]], are_shares: b
 
 def count_chart(name: str, true: np.ndarray, estimated: np.ndarray) -> Chart:
     """Of many samples, those with the most images of the class, by either count."""
-    axis = _axis("true", max(true.max(), estimated.max()), least_step=1, most_ticks=4)
+    axis = axis_to("true", max(true.max(), estimated.max()), least_step=1, most_ticks=4)
     points = sorted({*zip((true / axis.end).tolist(), (estimated / axis.end).tolist(), strict=True)}, key=max)
     lines = [Line("", points[-MOST_POINTS:], 0, is_joined=False), Line("", [(0, 0), (1, 1)], None)]
     return Chart(axis, axis._replace(title="estimated"), lines, (200, 180), name)
@@ -90,13 +99,13 @@ def calibration_curves(confidence: np.ndarray, right: np.ndarray) -> list[Chart]
     kept_right = right[np.argsort(-confidence, kind="stable")].cumsum()
     return [
         Chart(
-            _shares("probability of the likeliest class"),
-            _shares("share that is right"),
+            share_axis("probability of the likeliest class"),
+            share_axis("share that is right"),
             [_line("images, in bins of 10%", stated / images, n_right / images), ideal],
         ),
         Chart(
-            _shares("share of the images kept"),
-            _shares("accuracy"),
+            share_axis("share of the images kept"),
+            share_axis("accuracy"),
             [_line("keeping the surest images", kept / kept[-1], kept_right / kept)],
         ),
     ]
@@ -123,12 +132,18 @@ def _line(name: str, x: ArrayLike, y: ArrayLike, colour: int = 0) -> Line:
     return Line(name, [tuple(run.mean(axis=0).tolist()) for run in runs], colour)
 
 
-def _axis(title: str, largest: float, least_step: float = 1e-3, most_ticks: int = MOST_TICKS) -> Axis:
+def axis_to(title: str, largest: float, least_step: float = 1e-3, most_ticks: int = MOST_TICKS) -> Axis:
     rough = max(largest / most_ticks, least_step)
     step = next(size for factor in (1, 2, 5, 10) if (size := factor * 10 ** math.floor(math.log10(rough))) >= rough)
     count = max(1, math.ceil(largest / step))
-    return Axis(title, count * step, [(tick / count, f"{tick * step:,.9g}") for tick in range(count + 1)])
+    return Axis(title, count * step, [(tick / count, tick_text(tick * step)) for tick in range(count + 1)])
 
 
-def _shares(title: str) -> Axis:
+def tick_text(value: float) -> str:
+    """Short enough for the margin."""
+    size, letter = next((unit for unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if value >= max(unit[0], 1e5)), (1, ""))
+    return f"{value / size:,.9g}{letter}"
+
+
+def share_axis(title: str) -> Axis:
     return Axis(title, 1, [(tick / 5, f"{tick / 5:.0%}") for tick in range(6)])

@@ -14,7 +14,7 @@ LARGEST_SIDE = 128
 
 def original_picture(dataset: Dataset, image: int, side: int) -> str:
     try:
-        return _data_uri(dataset.picture(image), "jpeg", side)
+        return data_uri(dataset.picture(image), "jpeg", side)
     except (UnreadableImage, OSError):  # A long run keeps its report though its images have moved.
         return input_picture(dataset, image)
 
@@ -36,10 +36,10 @@ def map_picture(values: np.ndarray) -> str:
 
 def _png(planes: np.ndarray) -> str:
     pixels = np.rint(planes).astype(np.uint8).transpose(1, 2, 0)
-    return _data_uri(pixels if len(planes) == 3 else pixels[..., 0], "png", LARGEST_SIDE)
+    return data_uri(pixels if len(planes) == 3 else pixels[..., 0], "png", LARGEST_SIDE)
 
 
-def _data_uri(pixels: np.ndarray, kind: str, side: int) -> str:
+def data_uri(pixels: np.ndarray, kind: str, side: int) -> str:
     image, file = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((side, side))
     image.save(file, kind, quality=85)

@@ -6,9 +6,10 @@ from typing import Any
 import jinja2
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, package: str = __package__, **values: Any) -> None:
+    """The templates of `package` may use the frame and the charts that are here."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ndsb.evaluation", "report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name, ".") for name in (package, __package__)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,1 @@
+"""`predict --report`: one self-contained page on a cruise or a season."""
