@@ -10,6 +10,7 @@ COMMANDS = {
     "train": "train a classifier on labelled images",
     "predict": "label images with a trained model",
     "evaluate": "score a trained model on labelled images",
+    "review": "label images in your browser, a screenful at a time",
     "compare": "set the scores, settings and curves of runs side by side",
     "export": "write a trained model as an ONNX file",
     "download": "fetch the National Data Science Bowl's labelled images",

@@ -11,8 +11,8 @@ FILES = sorted(PACKAGE.rglob("*.py"))
 
 # A part imports from the rows below it, or from its own row without a cycle.
 ROWS = [
-    {"__init__", "__main__", "train", "predict", "evaluate", "compare", "export", "download"},
-    {"estimator", "cluster", "downloading"},
+    {"__init__", "__main__", "train", "predict", "evaluate", "review", "compare", "export", "download"},
+    {"estimator", "cluster", "reviewing", "downloading"},
     {"prediction"},
     {"training"},
     {"evaluation"},
