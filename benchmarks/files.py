@@ -1,6 +1,6 @@
 """Each reader and writer, small and large, and `predict` against a PyTorch DataLoader.
 
-python benchmarks/files.py [MODEL] [readers | writers | nightly | pipelines]...
+python benchmarks/files.py [MODEL] [readers | writers | nightly | small | pipelines]...
 """
 
 import csv
@@ -148,6 +148,21 @@ def nightly(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
     yield Row(work, f"{seconds:.0f} s", "60 s", 60 / seconds, 1)
 
 
+def small_samples(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
+    """In CPU time, taking turns."""
+    folder, seconds = inputs.folder(SMALL), {1: 0.0, IN_A_SAMPLE: 0.0}
+    for is_warm, size in itertools.product((False, True), seconds):
+        lines = [f"{folder.name}/{file},s{n // size}" for n, (file, _) in enumerate(inputs.names(SMALL))]
+        (table := inputs.home / "samples.csv").write_text("\n".join(["image,sample", *lines[: None if is_warm else 9]]))
+        _forget_answers(job := Job([table], inputs.home / "labels.csv"))
+        start = time.process_time()
+        write_predictions(job, ensemble)
+        seconds[size] = time.process_time() - start
+    alone, together = seconds.values()
+    work = f"{SMALL:,} images, each its own sample"
+    yield Row(work, f"{alone:.1f} s", f"{together:.1f} s in samples of {IN_A_SAMPLE:,}", together / alone, 0.8)
+
+
 def _peer_rate(folder: Path, ensemble: Ensemble) -> tuple[float, str]:
     """Of the fastest setting in a trial. Its preprocessing is plainer than ours: it finds no background or margin."""
     import torch
@@ -196,7 +211,7 @@ def pipelines(inputs: Inputs, ensemble: Ensemble) -> Iterator[Row]:
     )
 
 
-PARTS = {"readers": readers, "writers": writers, "nightly": nightly, "pipelines": pipelines}
+PARTS = {"readers": readers, "writers": writers, "nightly": nightly, "small": small_samples, "pipelines": pipelines}
 
 
 def rows(model: str = "pretrained", *parts: str) -> Iterator[Row]:

@@ -99,6 +99,8 @@ def _own(columns: Iterable[str], names: Iterable[str]) -> str | None:
 
 
 def _new_labels(columns: list[str], key: str) -> str:
+    if _own([key], NEW_COLUMNS[:-2]):  # The model was trained with this table.
+        return key
     facts = {_own(columns, names) for names in (NAME_COLUMNS, WORMS_COLUMNS, CARBON_COLUMNS)}
     others = [name for name in columns if name != key and name not in facts]
     if len(others) == 1:

@@ -47,15 +47,14 @@ def pixel_sizes(listing: Listing, sampling: Sampling, option: float | None) -> n
 @contextmanager
 def measuring(folder: Path, pages: Sequence[Page]) -> Iterator[None]:
     """Other processes measure the unsaved pages during the block: measuring holds the GIL."""
-    unsaved = [page for page in pages if not (folder / f"{page.key}{SUFFIX}").exists()]
+    unsaved = [page for page in pages if load_array(_path(folder, page), len(page.rows), _CODE_DIGEST) is None]
     if (total := sum(len(page.rows) for page in unsaved)) < FEWEST_IMAGES_FOR_PROCESSES:
         yield
         return
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed  # type: ignore[import-untyped]
 
     tasks = (
-        delayed(_measure_pages)([(folder.resolve() / f"{page.key}{SUFFIX}", page.pack()) for page in bundle])
-        for bundle in bundled(unsaved)
+        delayed(_measure_pages)([(_path(folder, page), page.pack()) for page in bundle]) for bundle in bundled(unsaved)
     )
     finished = Parallel(-1, return_as="generator", batch_size=1)(tasks)
     try:
@@ -72,7 +71,7 @@ def saved_sizes(folder: Path, pages: Sequence[Page], is_readable: np.ndarray) ->
     """(images, SIZES) in pixels, and NaN for a blank image. Whatever is not yet saved is measured here."""
     sizes = np.empty((len(is_readable), len(SIZES)), np.float32)
     for page in pages:
-        path = folder / f"{page.key}{SUFFIX}"
+        path = _path(folder, page)
         own = load_array(path, len(page.rows), _CODE_DIGEST)
         if own is None or (own[is_readable[page.rows]] == UNREADABLE).any():
             own = _measure_page(path, page.pack())
@@ -80,6 +79,10 @@ def saved_sizes(folder: Path, pages: Sequence[Page], is_readable: np.ndarray) ->
     if (sizes[is_readable] == UNREADABLE).any():
         raise UserError("Some images were classified, but can no longer be read to measure them. Check the files.")
     return sizes
+
+
+def _path(folder: Path, page: Page) -> Path:
+    return folder / f"{page.key}{SUFFIX}"
 
 
 def _measure_pages(pages: list[tuple[Path, bytes]]) -> int:

@@ -43,6 +43,7 @@ def test_without_a_rank_or_new_labels_the_classes_are_only_described(table):
     assert taxa["legs"] == taxa["dirt"] == ("", "", None, {}, "")
     assert read_taxonomy(table("label,carbon\na,diatom\nb,diatom"), ["a", "b"]).groups == {"a": "a", "b": "b"}
     assert read_taxonomy(table("label,new_label\na,c\nb,"), ["a", "b"]).groups == {"a": "c", "b": "b"}
+    assert read_taxonomy(table("label,new_label\na,c\nb,c"), ["c"]).groups == {"c": "c"}
 
 
 def test_a_group_has_a_carbon_formula_only_if_all_its_classes_have_the_same(table):

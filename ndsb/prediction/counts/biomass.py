@@ -9,8 +9,7 @@ from ndsb.model.calibration import is_blank, is_novel
 
 FORMULAS = (DIATOM, PROTIST)
 LARGE_DIATOM = 3000  # cubic micrometres
-# A giant's slight chance of being a dwarf would outweigh all the dwarfs, so the probabilities are sharpened.
-POWER, STEPS = 2, 30
+STEPS = 30
 
 
 def carbon_of(volumes: np.ndarray, formula: str) -> np.ndarray:
@@ -39,7 +38,7 @@ def class_totals(images: SampleImages, counts: np.ndarray, amounts: np.ndarray) 
         probabilities, table = floored(images.probabilities[some]), np.full((len(some), width), LEAST_PROBABILITY)
         table[:, : probabilities.shape[1]] = probabilities
         table[is_novel(images.novelty[some]), -1] = 1
-        return table[:, present] ** POWER
+        return table[:, present]
 
     drawn, weights = odds(rows[:: len(rows) // CHUNK + 1]), np.ones(len(present))
     for _ in range(STEPS):

@@ -45,7 +45,7 @@ class SampleCounts(NamedTuple):
     unreadable: int
     unsuited: bool
     notes: list[str]
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]  # It hides a tuple's method.
     by_person: np.ndarray  # how many of `count` a person labelled
     corrected: Estimate | None
     per_ml: Estimate | None
@@ -76,8 +76,7 @@ def count_samples(
 
     `formulas` names the carbon formula of the classes that have one.
     """
-    checked = (sample for sample in samples if sample.spot_checked is not None and sample.spot_checked.any())
-    fractions = (images for sample in checked for _, _, images in _fractions(sample))
+    fractions = (images for sample in samples for _, _, images in _fractions(sample))
     counter = Counter(calibration, len(classes), fractions) if calibration else None
     # A lab may have taught the model a class of that very name. The two then share its row.
     names = list(dict.fromkeys([*classes, UNCLASSIFIED_NAME]))
@@ -115,7 +114,7 @@ def _count(sample: SampleAnswers, counter: Counter | None, row_of: np.ndarray, f
     if masses:
         biovolume, carbon = np.sum(list(masses.values()), axis=0)
         if millilitres:
-            biovolume_per_ml, carbon_per_ml = sum(factor * own for factor, own in masses.items()) / millilitres
+            biovolume_per_ml, carbon_per_ml = np.tensordot([*masses], [*masses.values()], 1) / millilitres
         if not any(formula_of):
             carbon = carbon_per_ml = None
     given = sample.labels[:0] if sample.given is None else sample.labels[sample.given != NOT_GIVEN]
