@@ -126,13 +126,24 @@ def test_a_persons_labels_are_theirs_and_are_not_counted_twice(archive_of):
 
 
 def test_what_is_missing_is_empty_and_named(archive_of, capsys):
-    archive = archive_of(sample("bare", [0, 9, 0, 0]), diameter=lambda labels: labels + 5, size_unit="px")
+    archive = archive_of(sample("bare", [0, 9, 0, 0]))
     assert set(archive.events[0].values()) == {"bare", ""} and archive.occurrences[0]["scientificNameID"] == ""
     assert [fact["measurementValue"] for fact in archive.facts] == ["9"]
     assert [part.tag for part in archive.eml.find("dataset")] == ["methods"]
     said = capsys.readouterr().err
-    for word in "title", "contact", "licence", "date", "position", "volume", "WoRMS", "bare", "--pixel-size":
+    for word in "title", "contact", "licence", "date", "position", "volume", "WoRMS", "bare":
         assert word in said and word in archive.missing
+
+
+@pytest.mark.parametrize("size_unit", ["px", "um"])
+def test_a_sample_without_a_pixel_size_has_no_biovolume(tmp_path, size_unit):
+    job = finished_job(CLASSES, [sample("net", [9, 0, 0, 0], **KNOWN)], TAXA, lambda k: k + 5, size_unit=size_unit)
+    if size_unit == "um":  # Other samples have one.
+        job.counts.samples[0] = job.counts.samples[0]._replace(biovolume=None, biovolume_per_ml=None)
+    dwca.prepare(TAXA, None)(tmp_path / "obis.zip", job)
+    archive = read_archive(tmp_path / "obis.zip")
+    assert set(measured(archive, archive.occurrences[0]["occurrenceID"])) == {"OCOUNT01", "SDBIOL01"}
+    assert "--pixel-size:\n    net\n" in archive.missing
 
 
 def test_a_count_that_is_not_corrected_says_so(archive_of):

@@ -97,6 +97,12 @@ def test_a_sample_without_a_volume_or_time_is_named_and_not_drawn_as_zero(tmp_pa
     assert "per L" in text
 
 
+@pytest.mark.parametrize("time", [None, 0.0])
+def test_without_different_times_samples_stand_in_order_of_name(time):
+    season = Season(finished_job(["a"], [sample(name, [1, 0], time=time) for name in ("st10", "st2")]).counts)
+    assert [own.name for own in season.samples] == ["st2", "st10"] and not season.has_times
+
+
 def test_each_sample_to_distrust_has_its_reason():
     samples = {
         "suit": sample("", [30, 0], unsuited=True),
@@ -126,6 +132,15 @@ def test_sizes_weigh_each_image_as_the_concentration_does():
     chart = spectra(season, job.sizes[:, 1], job.labels, "µm", {})
     assert [text for _, text in chart.y.ticks] == ["10", "20", "50", "100"]
     np.testing.assert_allclose([10 ** (1 + line.points[0][1]) for line in chart.lines], [40, 15])
+
+
+def test_a_sample_without_a_pixel_size_is_no_water_without_organisms(tmp_path):
+    job = finished_job(["a"], [sample(name, [30, 0], millilitres=2) for name in "xy"], diameter=lambda k: 11.0 + k)
+    job.counts.samples[1] = job.counts.samples[1]._replace(biovolume=None, biovolume_per_ml=None)
+    job.sizes[30:] = np.nan
+    [line] = spectra(Season(job.counts), job.sizes[:, 1], job.labels, "µm", {}).lines
+    assert 10 ** (1 + line.points[0][1]) == pytest.approx(15)
+    assert "leave out 1 sample with no pixel size" in words(page_of(tmp_path, job))
 
 
 def unreadable(row, label):

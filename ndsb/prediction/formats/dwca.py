@@ -96,7 +96,7 @@ class Occurrence(NamedTuple):
 
     column: int
     status: str
-    count: Sequence[float]  # alone, or with its interval
+    images: Sequence[float]  # alone, or with its interval
     per_ml: Sequence[float]  # likewise, or empty
     biovolume_per_ml: float  # cubic micrometres, or NaN
 
@@ -148,7 +148,7 @@ class _Archive:
             each = sample.factors / sample.facts.millilitres
             seen_per_ml = self._sums_by_person(sample, each)[None]
             per_ml = (sample.per_ml - seen_per_ml).clip(0)
-            if self.results.sizes is not None and self.results.counts.size_unit == "um":
+            if self.results.sizes is not None and self._has_biovolume(sample):
                 seen_biovolume = self._sums_by_person(sample, each * self.results.sizes[sample.rows, BIOVOLUME])
                 biovolume = sample.biovolume_per_ml - seen_biovolume
         for column in np.flatnonzero(self.is_taxon & (sample.by_person > 0)).tolist():
@@ -159,6 +159,9 @@ class _Archive:
             yield Occurrence(
                 column, PREDICTED, count[:, column].tolist(), per_ml[:, column].tolist(), biovolume[column]
             )
+
+    def _has_biovolume(self, sample: SampleCounts) -> bool:
+        return self.results.counts.size_unit == "um" and sample.biovolume_per_ml is not None
 
     def _sums_by_person(self, sample: SampleCounts, values: np.ndarray) -> np.ndarray:
         is_given = self.results.given.labels[sample.rows] >= 0
@@ -191,7 +194,7 @@ class _Archive:
                 yield [_text(sample.name), "", _number(millilitres / ML_IN_M3), remark, *VOLUME]
             for found in self.occurrences(sample):
                 ids = self._ids(sample, found)
-                yield [*ids, *_with_interval([round(count) for count in found.count]), *COUNT]
+                yield [*ids, *_with_interval([round(count) for count in found.images]), *COUNT]
                 if found.per_ml:
                     yield [*ids, *_with_interval([value * ML_IN_M3 for value in found.per_ml]), *ABUNDANCE]
                 if found.biovolume_per_ml > 0:
@@ -234,7 +237,7 @@ class _Archive:
             "Classes with no WoRMS id. Give an aphia_id in --classes": [
                 name for name, taxon in written if not taxon.worms_id
             ],
-            "Left out, since --classes does not name them as a living taxon": [
+            "Left out, since --classes does not make all of the class a living taxon": [
                 self.classes[column] for column in np.flatnonzero(is_met & ~self.is_taxon)
             ],
             "Left out, since the interval includes zero in every sample": [
@@ -243,7 +246,11 @@ class _Archive:
             "Left out, since they are in no sample": [
                 f"{len(sample.rows):,} images" for sample in counts.samples if not sample.name
             ],
-            "Left out for want of --pixel-size": ["biovolumes"] * (counts.size_unit == "px"),
+            "Samples with no pixel size, and so no biovolumes. Give it with --pixel-size": [
+                sample.name
+                for sample in samples
+                if counts.size_unit and sample.per_ml and not self._has_biovolume(sample)
+            ],
         }
         return {what: names for what, names in lacks.items() if names}
 

@@ -63,7 +63,7 @@ def write_report(path: Path, results: Results) -> None:
         charts["spectra"] = spectra(season, diameters, labels, size_unit, colours)
         if timelines:
             title, usual = f"equivalent diameter, {size_unit}", usual_diameters(season, diameters)
-            charts["diameters"] = timelines[HALF].estimates(title, usual, season.is_doubted)
+            charts["diameters"] = timelines[HALF].estimates(title, usual, season.is_doubted, headroom=100)
     write_page(
         path,
         "season.html",
@@ -83,7 +83,7 @@ def write_report(path: Path, results: Results) -> None:
         has_bars=1 < len(season.samples) <= MOST_SAMPLES_WITH_BARS,
         leading=np.argsort(-season.shares, axis=1, kind="stable")[:, :CLASSES_NAMED_IN_A_SAMPLE].tolist(),
         fold=SAMPLES_IN_A_FOLD,
-        span=season.times[np.isfinite(season.times)],
+        span=np.sort(season.times[np.isfinite(season.times)]),
         moment=moment,
         figure=_figure,
     )

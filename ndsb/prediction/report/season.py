@@ -1,5 +1,6 @@
 """A job's samples as tables, with a row for each sample and a column for each class."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -21,8 +22,9 @@ class Season:
 
     def __init__(self, counts: Counts) -> None:
         self.classes, self.unclassified = counts.classes, counts.classes.index(UNCLASSIFIED_NAME)
-        self.has_times = 2 * sum(sample.facts.time is not None for sample in counts.samples) >= len(counts.samples)
-        self.samples = sorted(counts.samples, key=_time) if self.has_times else counts.samples
+        times = [sample.facts.time for sample in counts.samples if sample.facts.time is not None]
+        self.has_times = 2 * len(times) >= len(counts.samples) and len(set(times)) > 1
+        self.samples = sorted(counts.samples, key=_time if self.has_times else _natural_name)
         self.times = np.array(list(map(_time, self.samples)))
         units = [sample.facts.unit for sample in self.samples if sample.per_ml]
         self.has_volumes = 2 * len(units) >= len(self.samples)
@@ -69,7 +71,7 @@ class Season:
     @cached_property
     def commonest(self) -> list[int]:
         """The classes that were met, without `unclassified`."""
-        is_met = self.counts.any(axis=0) | self.is_present.any(axis=0)
+        is_met = (self.counts + self.is_present).sum(axis=0) > 0
         order = np.argsort(-self.mean_shares, kind="stable").tolist()
         return [index for index in order if is_met[index] and index != self.unclassified]
 
@@ -109,6 +111,11 @@ def _as_shares(rows: list[np.ndarray]) -> np.ndarray:
     table = np.nan_to_num(np.array(rows, float))
     totals = table.sum(axis=1, keepdims=True)
     return table / np.where(totals > 0, totals, np.nan)
+
+
+def _natural_name(sample: SampleCounts) -> str:
+    """Station 2 comes before station 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), sample.name)
 
 
 def _time(sample: SampleCounts) -> float:

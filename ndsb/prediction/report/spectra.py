@@ -16,7 +16,9 @@ def spectra(
     season: Season, diameters: np.ndarray, labels: np.ndarray, unit: str, colours: Mapping[int, int]
 ) -> Chart | None:
     """Of all images, and of the classes that have `colours`. Both axes are logarithmic, and an empty step is a gap."""
-    samples = [sample for sample in season.samples if sample.per_ml or not season.has_volumes]
+    measured = (sample for sample in season.samples if sample.biovolume is not None or not len(sample.rows))
+    if not (samples := [sample for sample in measured if sample.per_ml or not season.has_volumes]):
+        return None
     rows, weights = (np.concatenate(parts) for parts in zip(*((s.rows, s.factors) for s in samples), strict=True))
     if season.has_volumes:
         weights = weights * season.millilitres_in_unit / sum(sample.facts.millilitres or 0 for sample in samples)
@@ -56,6 +58,6 @@ def usual_diameters(season: Season, diameters: np.ndarray) -> Estimate:
 
 def _log_axis(title: str, first: float, last: float) -> Axis:
     factors = (1, 2, 5) if last - first <= 3 else (1,)
-    values = np.outer(10 ** np.arange(np.floor(first), last + 1), factors).ravel()
+    values = np.outer(10 ** np.arange(np.floor(first), last + 1), factors).ravel().tolist()
     shares = ((np.log10(values) - first) / (last - first)).round(6)
     return Axis(title, 1, [(at, tick_text(value)) for at, value in zip(shares, values, strict=True) if 0 <= at <= 1])

@@ -44,7 +44,14 @@ class Timeline:
         ticks = _name_ticks(names, width) if times is None else _time_ticks(first, first + span, width)
         self._axis = Axis("", 1, [((place - start) / length, text) for place, text in ticks])
 
-    def estimates(self, title: str, estimate: Estimate, is_doubted: np.ndarray, least_step: float = 1e-9) -> Chart:
+    def estimates(
+        self,
+        title: str,
+        estimate: Estimate,
+        is_doubted: np.ndarray,
+        least_step: float = 1e-9,
+        headroom: float = HEADROOM,
+    ) -> Chart:
         """A dot for each column's mean, a bar between the means of the intervals' ends, and a dot for its peak.
 
         Samples share the model's errors, so an interval is not narrowed by pooling.
@@ -55,7 +62,7 @@ class Timeline:
             for style, kind in kinds.items()
         }
         _, _, highest, peak = np.nan_to_num(list(columns.values())).max(axis=(0, 2))
-        y = axis_to(title, max(peak, min(highest, HEADROOM * peak) or highest), least_step, most_ticks=4)
+        y = axis_to(title, max(peak, min(highest, headroom * peak) or highest), least_step, most_ticks=4)
         shapes = []
         for style, parts in columns.items():
             heights = np.minimum(np.array(parts) / y.end, 1) * self.size[1]
@@ -114,7 +121,7 @@ def _name_ticks(names: Sequence[str], width: int) -> list[tuple[float, str]]:
     if max(map(len, names)) * WIDTH_OF_A_LETTER > width / min(len(names), 4):
         names = [f"no. {number:,}" for number in range(1, len(names) + 1)]
     room = (max(map(len, names)) + 2) * WIDTH_OF_A_LETTER
-    return list(enumerate(names))[:: int(np.ceil(len(names) * room / width))]
+    return [(place, names[place]) for place in range(0, len(names), int(np.ceil(len(names) * room / width)))]
 
 
 def _time_ticks(first: float, last: float, width: int) -> list[tuple[float, str]]:
