@@ -11,13 +11,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ndsb.kernels.threads import PART, board_for, run_parts
+from ndsb.kernels.threads import thread_count as thread_count
 from ndsb.support.files import source_hash
 
 # Numba's cache watches only the file of the cached function, and not the files that it calls into.
 SOURCE_HASH = source_hash(Path(__file__).parent)[:12]
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_PART = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, cgutils.intp_t])
 
 
 def variant(function: Callable, name: str = "", **constants: object) -> Callable:
@@ -47,15 +48,12 @@ def callback(function: Callable, signature: Any) -> Any:
     return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
 
 
-def threaded(function: Callable) -> Any:
+def threaded(function: Callable, name: str = "") -> Any:
     """Compile `function(part, parts, *args)`. A call with `(parts, *args)` runs the parts side by side."""
     launch = variant(_launch, WORK=helper(function))
-    launch.__name__ = f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
-    return kernel(launch)
-
-
-def thread_count() -> int:
-    return numba.get_num_threads()
+    launch.__name__ = f"{function.__module__.rpartition('.')[2]}_{function.__name__}{name}"
+    compiled = kernel(launch)
+    return lambda parts, *args: compiled(board_for(parts), parts, *args)
 
 
 @helper
@@ -64,22 +62,15 @@ def share(count: int, part: int, parts: int) -> tuple[int, int]:
     return count * part // parts, count * (part + 1) // parts
 
 
-# A `prange` loop takes seconds to compile, and compiles its body three times over. So there is one such
-# loop, which reaches every kernel through the address of a function and the address of its arguments.
+# Threads reach every kernel through the address of a function and the address of its arguments.
 
 WORK: Any = None
 
 
-def _launch(parts: int, *args: Any) -> None:
+def _launch(board: Any, parts: int, *args: Any) -> None:
     entry, arguments = _bind(WORK, (parts, *args))
-    _run_parts(entry, arguments, parts)
+    run_parts(board, entry, arguments, parts)
     _keep_alive(args)
-
-
-@numba.njit(parallel=True, cache=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _run_parts(entry: int, arguments: int, parts: int) -> None:
-    for part in numba.prange(parts):
-        _run_part(entry, arguments, part)
 
 
 @intrinsic
@@ -89,7 +80,7 @@ def _bind(typing: Any, work: Any, args: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         compiled = work.dispatcher.overloads[signature.args]
         context.add_linking_libs([compiled.library])
-        entry = ir.Function(builder.module, _PART, "part_of_" + compiled.fndesc.mangled_name)
+        entry = ir.Function(builder.module, PART, "part_of_" + compiled.fndesc.mangled_name)
         entry.linkage = "internal"
         inner = ir.IRBuilder(entry.append_basic_block())
         stored = cgutils.alloca_once_value(builder, values[1])
@@ -99,15 +90,6 @@ def _bind(typing: Any, work: Any, args: Any) -> Any:
         return cgutils.pack_array(builder, [builder.ptrtoint(p, cgutils.intp_t) for p in (entry, stored)])
 
     return types.UniTuple(types.intp, 2)(work, args), emit
-
-
-@intrinsic
-def _run_part(_: Any, entry: Any, arguments: Any, part: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        function = builder.inttoptr(values[0], _PART.as_pointer())
-        builder.call(function, [builder.inttoptr(values[1], cgutils.voidptr_t), values[2]])
-
-    return types.void(types.intp, types.intp, types.intp), emit
 
 
 @intrinsic
