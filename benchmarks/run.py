@@ -8,7 +8,7 @@ import sys
 
 # These run as a user would, with the usual allocator.
 INTERFACES = ["command", "files", "cluster", "estimator"]
-SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", *INTERFACES, "kernels"]
+SECTIONS = ["lenet", "random", "modern", "forward", "threads", "narrow", *INTERFACES, "single_layers", "kernels"]
 
 # The allocator keeps large blocks, which spares PyTorch a page fault for every 4 kB of every step.
 FOR_ALL = {
@@ -51,7 +51,7 @@ def main() -> None:
 
 
 def run_section(section: str, options: argparse.Namespace) -> None:
-    if section in (*INTERFACES, "kernels"):
+    if section in (*INTERFACES, "single_layers", "kernels"):
         rows = importlib.import_module(section).rows()
     else:
         import steps

@@ -10,6 +10,7 @@ Job = Callable[[], object]
 ROUNDS, SECONDS_A_TURN = 5, 0.25
 # Idle threads spin for a while, which would slow whoever is next.
 PAUSE = 0.1
+CLOCK = time.perf_counter
 
 
 def turn(job: Job) -> float:
@@ -17,9 +18,9 @@ def turn(job: Job) -> float:
     time.sleep(PAUSE)
     times: list[float] = []
     while sum(times) < SECONDS_A_TURN:
-        start = time.perf_counter()
+        start = CLOCK()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(CLOCK() - start)
     return statistics.median(times)
 
 

@@ -31,6 +31,16 @@ def convolve(x, w, padding=(0, 0), stride=1):
     return sum(np.einsum("nchw,oc->nohw", view, w[:, :, -1 - i, -1 - j], optimize=True) for (i, j), view in taps)
 
 
+def as_plain(w, groups=1, dilation=1):
+    """Filters with groups and dilation, as plain ones that are zero elsewhere."""
+    maps, seen, *taps = w.shape
+    plain = np.zeros((maps, seen * groups, *((size - 1) * dilation + 1 for size in taps)))
+    for index in range(maps):
+        first = index // (maps // groups) * seen
+        plain[index, first : first + seen, ::dilation, ::dilation] = w[index]
+    return plain
+
+
 def convolve_gradients(x, w, dy, padding, stride):
     padded, size, steps = pad(x, padding), w.shape[2:], (stride, stride)
     dx, dw = np.zeros_like(padded), np.zeros(w.shape)

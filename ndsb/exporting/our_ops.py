@@ -11,9 +11,13 @@ from ndsb.kernels.activations import LEAKY, TANH
 from ndsb.ops.activations import IDENTITY, Fused
 from ndsb.ops.convolution import Convolution
 from ndsb.ops.cyclic import CyclicPool, CyclicRoll, CyclicSlice
+from ndsb.ops.gelu import Gelu
+from ndsb.ops.layer_norm import LayerNorm
 from ndsb.ops.matmul import MatMul
 from ndsb.ops.normalisation import Normalise
 from ndsb.ops.pooling import WHOLE, Pool
+from ndsb.ops.transposed import Transposed
+from ndsb.ops.upsampling import Upsample
 
 ROWS, COLUMNS = 2, 3
 
@@ -41,13 +45,32 @@ def _activated(graph: Graph, x: Value, activation: Fused) -> Value:
 
 
 def convolution(graph: Graph, node: Any, x: Value, filters: Value, bias: Value) -> Value:
-    padding, stride, pool, _ = node.op.window
     # ONNX correlates, and we convolve. The bias does not change which value wins a pooling window.
-    flipped = _reversed(graph, filters, ROWS, COLUMNS)
-    y = graph.add("Conv", x, flipped, bias, pads=[*padding] * 2, strides=[stride] * 2)
-    if pool > 1:
+    y = graph.add("Conv", x, _reversed(graph, filters, ROWS, COLUMNS), bias, **_settings(node.op))
+    if (pool := node.op.window.pool) > 1:
         y = graph.add("MaxPool", y, kernel_shape=[pool] * 2, strides=[pool] * 2)
     return _activated(graph, y, node.op.activation)
+
+
+def transposed(graph: Graph, node: Any, x: Value, filters: Value, bias: Value) -> Value:
+    flipped, settings = _reversed(graph, filters, ROWS, COLUMNS), _settings(node.op.convolution)
+    y = graph.add("ConvTranspose", x, flipped, bias, output_padding=node.op.output_padding, **settings)
+    return _activated(graph, y, node.op.activation)
+
+
+def _settings(op: Convolution) -> dict[str, Any]:
+    padding, stride, _, _ = op.window
+    return {"pads": [*padding] * 2, "strides": [stride] * 2, "dilations": [op.dilation] * 2, "group": op.groups}
+
+
+def upsampling(graph: Graph, node: Any, x: Value) -> Value:
+    scales = np.array([1, 1, node.op.factor, node.op.factor], np.float32)
+    return graph.add("Resize", x, "", scales, mode="linear" if node.op.linear else "nearest")
+
+
+def gelu(graph: Graph, node: Any, x: Value) -> Value:
+    twice_below = graph.add("Add", graph.add("Erf", graph.add("Div", x, np.sqrt(2))), 1.0)
+    return graph.add("Mul", graph.add("Mul", x, twice_below), 0.5)
 
 
 def pooling(graph: Graph, node: Any, x: Value) -> Value:
@@ -98,6 +121,10 @@ def cyclic_pool(graph: Graph, node: Any, x: Value) -> Value:
 
 RULES: dict[type, Callable[..., Value]] = {
     Convolution: _with_channels_first(convolution),
+    Transposed: _with_channels_first(transposed),
+    Upsample: _with_channels_first(upsampling),
+    Gelu: _with_channels_first(gelu),
+    LayerNorm: lambda graph, node, *inputs: graph.add("LayerNormalization", *inputs, epsilon=node.op.epsilon),
     Pool: _with_channels_first(pooling),
     Normalise: _with_channels_first(batch_norm, maps=(0, 5)),
     CyclicSlice: _with_channels_first(cyclic_slice),

@@ -9,6 +9,7 @@ from ndsb.kernels.compiling import inlined
 from ndsb.kernels.vectors import Lanes, is_single, nearest_whole, power_of_two, where
 
 LEAKY, TANH, SIGMOID = range(3)
+IDENTITY = (LEAKY, 1.0)
 
 LOG2_E = 1 / math.log(2)
 # ln 2 in two parts; multiples of the first are exact in float32.

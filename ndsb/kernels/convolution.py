@@ -5,7 +5,7 @@ The map before pooling exists only a strip at a time. `plan.py` names the parts.
 
 import numpy as np
 
-from ndsb.kernels import memory
+from ndsb.kernels import groups, memory
 from ndsb.kernels.compiling import helper, share, thread_count, threaded
 from ndsb.kernels.filters import Packing, pack_filters, packing
 from ndsb.kernels.panels import Gathered, Panels, clear, multiply
@@ -33,9 +33,13 @@ def forward(
     activation: tuple[int, float],
     scale: np.ndarray | None = None,
     residual: np.ndarray | None = None,
+    bands: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """activation(pooled * scale + b + residual), and which pixel of each window won. Arrays are contiguous."""
-    threads = thread_count()
+    """activation(pooled * scale + b + residual), and which pixel of each window won. Arrays are contiguous.
+
+    With 1 x 1 filters, the maps may be cut into `bands` of whole vectors. Each then makes its own row in memory.
+    """
+    threads, w = thread_count(), groups.merged(w, x.shape[3])
     plan, tables = make_plan(Task(x.shape, w.shape, window, x.dtype, threads, reused=memory.is_frozen(w)))
     pixels = (len(x), plan.out_height, plan.out_width)
     y = memory.empty((*pixels, plan.maps), x.dtype)
@@ -43,7 +47,7 @@ def forward(
     layout, scratch = packing(plan, x.dtype), memory.empty((threads, plan.scratch), x.dtype)
     filters = memory.derived(w, layout, pack_filters)
     scale, residual = b[:0] if scale is None else scale, y[:0] if residual is None else residual
-    _forward(threads, plan, tables, scratch, layout, filters, x, scale, b, residual, y, winners, *activation)
+    _forward(threads, plan, tables, scratch, layout, filters, x, scale, b, residual, y, winners, bands, *activation)
     return y, winners
 
 
@@ -51,10 +55,10 @@ def forward(
 def _forward(
     part: int, parts: int, p: Plan, tables: np.ndarray, scratch: np.ndarray, f: Packing, filters: np.ndarray,
     x: np.ndarray, scale: np.ndarray, b: np.ndarray, residual: np.ndarray, y: np.ndarray, winners: np.ndarray,
-    code: int, slope: float,
+    bands: int, code: int, slope: float,
 ) -> None:  # fmt: skip
     slabs, table = pointer(scratch) + part * p.scratch, pointer(tables)
-    lanes, has_residual = lanes_at(slabs), residual.size > 0
+    lanes, has_residual, pixel = lanes_at(slabs), residual.size > 0, p.maps // bands
     clear(slabs, p.slab_gradients_at)
 
     # Threads share strips and not images, so that a batch of one uses them all.
@@ -78,11 +82,11 @@ def _forward(
                     transform_sums(p, slabs + p.strip_at, sums, slabs + p.halfway_at, True)
                     sums = slabs + p.strip_at
                 done = panel * lanes
-                place, count = at + done, p.maps - done
+                place, count = at + done + done // pixel * (p.out_width - 1) * pixel, p.maps - done
                 factor = load_first(pointer(scale) + done, count) if scale.size else zero_like(sums) + 1.0
                 finish(
                     p, sums, rows, pointer(y) + place, pointer(winners) + place, pointer(residual) + place,
-                    has_residual, factor, load_first(pointer(b) + done, count), count, code, slope,
+                    has_residual, factor, load_first(pointer(b) + done, count), count, pixel, code, slope,
                 )  # fmt: skip
 
 
@@ -92,12 +96,12 @@ def _winograd_sums(
     spans: tuple[Span, ...],
 ) -> None:  # fmt: skip
     to_points(p, slab, x, first, last)
-    points = p.points_down * p.points_across
+    points, height = p.points_down * p.points_across, (last - first) * p.strip_rows
     for point in range(points):
         fetch(spans, point, points)
         inputs = slab + (p.inputs_at + point * p.input_point)
         sums = slab + (p.outputs_at + point * p.output_point)
-        times_filters(p, table, slab, sums, inputs, f, filters + point * f.point, (last - first) * p.strip_rows)
+        times_filters(p, table, slab, sums, inputs, f, filters + point * f.point, height, False)
 
 
 @helper
@@ -107,7 +111,7 @@ def _direct_sums(
 ) -> None:  # fmt: skip
     outputs = slabs + p.outputs_at
     lanes = lanes_at(slabs)
-    depth = p.filter_height * p.filter_width * p.channels
+    depth = p.filter_height * p.filter_width * p.group_channels
     for strip in range(first, last):
         fill_slab(p, slabs + (strip - first) * p.slab, x, strip)
     pieces = direct_pieces(p, last - first)
@@ -117,5 +121,11 @@ def _direct_sums(
         if count < size:
             for panel in range(p.map_panels):
                 clear(outputs + (panel * p.panel + begin * lanes), size * lanes)
-        patches, sums = Gathered(slabs, table + start, table + p.taps_at), Panels(outputs + start * lanes, p.panel)
-        multiply(sums, patches, Panels(filters, f.panel), (count, depth, p.map_panels), False, False)
+        for group in range(p.groups):
+            done = group * p.group_map_panels
+            patches = Gathered(slabs + group * p.group_channels, table + start, table + p.taps_at)
+            sums, own = (
+                Panels(outputs + (done * p.panel + start * lanes), p.panel),
+                Panels(filters + done * f.panel, f.panel),
+            )
+            multiply(sums, patches, own, (count, depth, p.group_map_panels), False, False)

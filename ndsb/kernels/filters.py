@@ -42,7 +42,7 @@ class Packing(NamedTuple):
 def packing(plan: Plan, dtype: np.dtype, transposed: bool = False, back: bool = False) -> Packing:
     lanes, taps = lanes_of(dtype), (plan.filter_height, plan.filter_width)
     area, points = taps[0] * taps[1], plan.points_down * plan.points_across
-    axes = [(plan.channels, area), (plan.maps, plan.channels * area)]
+    axes = [(plan.group_channels, area), (plan.maps, plan.group_channels * area)]
     (rows, row_step), (columns, column_step) = axes[::-1] if transposed else axes
     paired = int(plan.paired and not back)
     stage_point = (rows | 1) * lanes * paired

@@ -6,7 +6,7 @@ A residual sum and an activation ride along, so that neither costs a pass of its
 import numpy as np
 
 from ndsb.kernels import memory
-from ndsb.kernels.activations import activate, pull_back
+from ndsb.kernels.activations import IDENTITY, activate, pull_back
 from ndsb.kernels.compiling import share, thread_count, threaded
 from ndsb.kernels.vectors import add_first, lanes_at, load_first, pointer, store_first, zero_like
 
@@ -41,6 +41,25 @@ def gradient_sums(
     g, sums = memory.empty(x.shape, x.dtype), np.zeros((thread_count(), 2, x.shape[1]), x.dtype)
     _gradient_sums(len(sums), x, centre, y, dy, g, sums, *activation)
     return g, sums.sum(axis=0)
+
+
+def add_bias(y: np.ndarray, b: np.ndarray, activation: tuple[int, float]) -> np.ndarray:
+    """activation(y + b), in place, for an array whose last axis is the channel."""
+    rows, terms = y.reshape(-1, len(b)), np.zeros((3, len(b)), b.dtype)
+    terms[1], terms[2] = 1, b
+    _rescale(thread_count(), rows, terms, rows[:0], rows, *activation)
+    return y
+
+
+def bias_gradient(y: np.ndarray, dy: np.ndarray, activation: tuple[int, float]) -> tuple[np.ndarray, np.ndarray]:
+    """The gradients of `add_bias`."""
+    rows, zeros = dy.reshape(-1, y.shape[-1]), np.zeros(y.shape[-1], y.dtype)
+    if activation == IDENTITY:
+        sums = np.zeros((thread_count(), 2, len(zeros)), y.dtype)
+        _moments(len(sums), rows, zeros, sums)
+        return dy, sums[:, 0].sum(axis=0)
+    g, sums = gradient_sums(rows, zeros, y.reshape(rows.shape), rows, activation)
+    return g.reshape(y.shape), sums[0]
 
 
 def input_gradient(x: np.ndarray, g: np.ndarray, terms: np.ndarray, dx: np.ndarray) -> np.ndarray:

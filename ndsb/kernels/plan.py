@@ -58,6 +58,11 @@ class Plan(NamedTuple):
     slab_row: int
     slab: int
 
+    # Each group of maps sees its own channels. Where there are several, they are of whole vectors.
+    groups: int
+    group_channels: int
+    group_map_panels: int
+
     block: int = 0  # strips
     panel: int = 0
     input_point: int = 0  # from one point's matrix to the next

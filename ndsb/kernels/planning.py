@@ -12,9 +12,9 @@ from ndsb.kernels.machine import MULTIPLIES_PAIRS, ROW_STEP, ceil_div, lanes_of,
 from ndsb.kernels.panels import offsets
 from ndsb.kernels.plan import Plan, Window
 
-# Below this many multiplications the direct method is quick enough. It rounds less, so that fewer near ties
-# in pooling send their gradient the other way.
-FEWEST_FOR_WINOGRAD = 100_000_000
+# Below this many multiplications the direct method is quick enough. It rounds less, so it serves longer where near
+# ties in pooling could send their gradient the other way.
+FEWEST_FOR_WINOGRAD, FEWEST_POOLED_FOR_WINOGRAD = 4_000_000, 100_000_000
 # A block should fit the second-level cache, yet have enough rows to pay for reading the filters.
 BLOCK_BYTES = 400 << 10
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 24, 256
@@ -55,7 +55,8 @@ def make_plan(task: Task) -> tuple[Plan, np.ndarray]:
 
 def choose_tile(task: Task) -> int:
     """The side of the cheapest Winograd tile, or 1 for the direct method."""
-    if task.x_shape[0] * math.prod(task.sides) * math.prod(task.w_shape) < FEWEST_FOR_WINOGRAD and not task.reused:
+    fewest = FEWEST_POOLED_FOR_WINOGRAD if task.window.pool > 1 else FEWEST_FOR_WINOGRAD
+    if task.x_shape[0] * math.prod(task.sides) * math.prod(task.w_shape) < fewest and not task.reused:
         return 1
     fitting = (
         tile
@@ -69,7 +70,7 @@ def direct_plan(task: Task) -> tuple[Plan, np.ndarray]:
     p = _cut(task, task.window.pool, task.window.pool, whole_vectors=task.input_gradient)
     p = _with_matrices(task, _with_block(task, p, points=1))
     pixels = offsets((p.block, p.slab), (p.tile, p.stride * p.slab_row), (p.tiles * p.tile, p.stride * p.slab_pixel))
-    taps = offsets((p.filter_height, p.slab_row), (p.filter_width, p.slab_pixel), (p.channels, 1))
+    taps = offsets((p.filter_height, p.slab_row), (p.filter_width, p.slab_pixel), (p.group_channels, 1))
     p = _with_scratch(task, p, slabs=p.block, inputs=p.input_point, outputs=p.output_point)
     return _with_tables(task, p, pixels, taps)
 
@@ -77,7 +78,7 @@ def direct_plan(task: Task) -> tuple[Plan, np.ndarray]:
 def winograd_plan(task: Task, tile: int) -> tuple[Plan, np.ndarray]:
     p, taps, stride = _cut(task, tile, tile, whole_vectors=True), task.w_shape[2:], task.window.stride
     may_pair = task.window.reduced_precision and MULTIPLIES_PAIRS and task.dtype == np.float32
-    paired = may_pair and min(p.channels, p.maps) >= FEWEST_PAIRED_CHANNELS
+    paired = may_pair and p.groups == 1 and min(p.channels, p.maps) >= FEWEST_PAIRED_CHANNELS
     down, across = (winograd.count_points(tile, size, stride) for size in taps)
 
     def transforms(name: str, role: str, back: bool, overlap: int = 0) -> dict[str, int]:
@@ -118,13 +119,13 @@ def _cost(task: Task, tile: int) -> float:
         return panels * (images * sides[0] * sides[1] * (patch / 2 + 4) + filter_vector * patch)
     points = math.prod(winograd.count_points(tile, size, task.window.stride) for size in taps)
     tiles = round_up(images * ceil_div(sides[0], tile) * ceil_div(sides[1], tile), ROW_STEP)
-    transforms = 6 * (panels + ceil_div(channels, task.lanes))
+    transforms = 6 * (panels + ceil_div(task.x_shape[3], task.lanes))
     return points * (tiles * (channels * panels / 2 + transforms) + filter_vector * channels * panels)
 
 
 def _cut(task: Task, tile_down: int, tile_across: int, whole_vectors: bool) -> Plan:
     """Into tiles, strips and slabs, with a matrix row for each sum. A slab's pixels may be padded to whole vectors."""
-    (images, height, width, channels), (maps, _, *taps) = task.x_shape, task.w_shape
+    (images, height, width, channels), (maps, seen, *taps) = task.x_shape, task.w_shape
     (padding, stride, pool, _), (down, across), lanes = task.window, task.sides, task.lanes
     line, slab_pixel = round_up(across, tile_across), round_up(channels, lanes) if whole_vectors else channels
     slab_height = winograd.count_points(tile_down, taps[0], stride)
@@ -138,6 +139,7 @@ def _cut(task: Task, tile_down: int, tile_across: int, whole_vectors: bool) -> P
         channel_panels=ceil_div(channels, lanes), map_panels=ceil_div(maps, lanes),
         slab_height=slab_height, read_width=read_width, slab_pixel=slab_pixel, slab_row=slab_row,
         slab=round_up(slab_height * slab_row, lanes),
+        groups=channels // seen, group_channels=seen, group_map_panels=ceil_div(maps * seen // channels, lanes),
     )  # fmt: skip
 
 
@@ -145,7 +147,9 @@ def _with_block(task: Task, p: Plan, points: int) -> Plan:
     """The number of strips that comes near the best number of rows, and wastes little of a register tile."""
     row_bytes = points * (p.channel_panels + p.map_panels) * task.lanes * task.dtype.itemsize
     row_bytes += 0 if p.winograd else p.slab * task.dtype.itemsize // p.strip_rows
-    filter_bytes = p.points_down * p.points_across * p.channels * p.maps * task.dtype.itemsize * (1 + task.backward)
+    filter_bytes = (
+        p.points_down * p.points_across * p.group_channels * p.maps * task.dtype.itemsize * (1 + task.backward)
+    )
     wanted = max(BLOCK_BYTES // row_bytes, FEWEST_BLOCK_ROWS)
     # Filters that the cache cannot hold are read again for every block, so blocks should be no smaller.
     wanted = min(max(wanted, filter_bytes // row_bytes if filter_bytes > 2 * BLOCK_BYTES else 0), MOST_BLOCK_ROWS)

@@ -1,7 +1,7 @@
 """Asking memory for a block's images and outputs early, so that they arrive during a multiplication."""
 
 from ndsb.kernels.compiling import helper, inlined
-from ndsb.kernels.machine import CACHE_LINE
+from ndsb.kernels.machine import CACHE_LINE, VECTOR_BYTES
 from ndsb.kernels.plan import Plan
 from ndsb.kernels.strips import input_of, output_of, reads_output
 from ndsb.kernels.vectors import Pointer, address_of, prefetch
@@ -42,6 +42,12 @@ def gradient_spans(
         output_span(p, y, last, after, reads_output(p, code, slope)),
         output_span(p, winners, last, after, p.pool > 1),
     )
+
+
+@inlined
+def fetch_next(at: Pointer, vectors: int) -> None:
+    for offset in range(0, vectors * VECTOR_BYTES, CACHE_LINE):
+        prefetch(address_of(at) + offset)
 
 
 @inlined

@@ -169,27 +169,33 @@ def transform_sums(p: Plan, sums: Pointer, points: Pointer, halfway: Pointer, ba
 @helper
 def times_filters(
     p: Plan, table: Pointer, scratch: Pointer, target: Pointer, source: Pointer, f: Packing, filters: Pointer,
-    height: int,
+    height: int, transposed: bool,
 ) -> None:  # fmt: skip
     """One point's product of a block and the filters, or their transpose."""
     if p.paired:
         pair_columns(scratch + p.left_pairs_at, source, p.panel, height, f.rows)
         source = scratch + p.left_pairs_at
-    block, panels = Gathered(source, table + p.rows_at, table + p.columns_at), (f.columns - 1) // lanes_at(target) + 1
-    multiply(Panels(target, p.panel), block, Panels(filters, f.panel), (height, f.rows, panels), False, p.paired > 0)
+    lanes = lanes_at(target)
+    depth, width = (f.rows // p.groups, f.columns) if transposed else (f.rows, p.group_map_panels * lanes)
+    panels = (width + lanes - 1) // lanes
+    for group in range(p.groups):
+        block = Gathered(source + group * depth // lanes * p.panel, table + p.rows_at, table + p.columns_at)
+        own = Panels(filters + group * (depth * lanes if transposed else panels * f.panel), f.panel)
+        product = Panels(target + group * panels * p.panel, p.panel)
+        multiply(product, block, own, (height, depth, panels), False, p.paired > 0)
 
 
 @helper
 def finish(
     p: Plan, sums: Pointer, rows: int, y: Pointer, winners: Pointer, residual: Pointer, has_residual: bool,
-    scale: Lanes, bias: Lanes, count: int, code: int, slope: float,
+    scale: Lanes, bias: Lanes, count: int, pixel: int, code: int, slope: float,
 ) -> None:  # fmt: skip
-    """Pool a strip of sums, scale, add the bias and any residual, activate, and store `count` maps."""
+    """Pool a strip of sums, scale, add the bias and any residual, activate, and store `count` maps of each `pixel`."""
     lanes = lanes_at(sums)
     line, zero = p.tiles * p.tile * lanes, zero_like(sums)
     for row in range(rows):
         for column in range(p.out_width):
-            window, at = sums + (row * line + column * lanes) * p.pool, (row * p.out_width + column) * p.maps
+            window, at = sums + (row * line + column * lanes) * p.pool, (row * p.out_width + column) * pixel
             best, winner = load(window), zero
             if p.pool == 2:
                 right, below, last = load(window + lanes), load(window + line), load(window + (line + lanes))

@@ -130,7 +130,7 @@ def _emit_first(builder: Any, count: Any, lanes: int, whole: Callable, masked: C
     return merged
 
 
-def _emit_load_first(builder: Any, pointer: Any, count: Any, kind: ir.VectorType) -> Any:
+def emit_load_first(builder: Any, pointer: Any, count: Any, kind: ir.VectorType) -> Any:
     at = builder.bitcast(pointer, kind.as_pointer())
     return _emit_first(
         builder,
@@ -190,7 +190,7 @@ def store(builder: Any, at: Any, vector: Any) -> None:
 @primitive(lambda at, count: Vector(at.dtype))
 def load_first(builder: Any, at: Any, count: Any) -> Any:
     """Read at most `count` elements; the other lanes are zero."""
-    return _emit_load_first(builder, at, count, vector_of(at.type.pointee))
+    return emit_load_first(builder, at, count, vector_of(at.type.pointee))
 
 
 @primitive(lambda at, vector, count: types.void)
@@ -200,13 +200,13 @@ def store_first(builder: Any, at: Any, vector: Any, count: Any) -> None:
 
 @primitive(lambda at, vector, count: types.void)
 def add_first(builder: Any, at: Any, vector: Any, count: Any) -> None:
-    _emit_store_first(builder, at, builder.fadd(_emit_load_first(builder, at, count, vector.type), vector), count)
+    _emit_store_first(builder, at, builder.fadd(emit_load_first(builder, at, count, vector.type), vector), count)
 
 
 @primitive(lambda at, like, count: like)
 def load_bytes(builder: Any, at: Any, like: Any, count: Any) -> Any:
     """Read at most `count` small whole numbers, a byte each, as a vector of the type of `like`."""
-    return builder.uitofp(_emit_load_first(builder, at, count, ir.VectorType(BYTE, like.type.count)), like.type)
+    return builder.uitofp(emit_load_first(builder, at, count, ir.VectorType(BYTE, like.type.count)), like.type)
 
 
 @primitive(lambda at, vector, count: types.void)
@@ -241,6 +241,22 @@ def call(builder: Any, address: Any, operands: Any) -> None:
 @primitive(lambda vector: vector)
 def square_root(builder: Any, vector: Any) -> Any:
     return emit_llvm(builder, "llvm.sqrt.{}", vector.type, vector.type, vector)
+
+
+@primitive(lambda vector: vector.dtype)
+def sum_lanes(builder: Any, vector: Any) -> Any:
+    while (half := vector.type.count // 2) > 0:
+        places = (ir.VectorType(INT32, half)(list(range(start, start + half))) for start in (0, half))
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, chosen) for chosen in places))
+    return builder.extract_element(vector, INT32(0))
+
+
+@primitive(lambda vector, count: vector)
+def keep_first(builder: Any, vector: Any, count: Any) -> Any:
+    """Zeros from lane `count` on."""
+    return _emit_first(
+        builder, count, vector.type.count, lambda: vector, lambda mask: builder.select(mask, vector, vector.type(None))
+    )
 
 
 @primitive(lambda vector: types.intp)

@@ -8,9 +8,10 @@ import numpy as np
 import pytensor.tensor as pt
 
 from ndsb.init import Rng, orthogonal
-from ndsb.layers.parameters import parameter
-from ndsb.ops import conv2d
+from ndsb.layers.parameters import errors_of, parameter
+from ndsb.ops import conv2d, conv2d_transpose
 from ndsb.ops.activations import Activation, tanh
+from ndsb.ops.convolution import whole
 from ndsb.ops.pooling import Pair
 
 
@@ -18,8 +19,10 @@ class ConvLayer:
     """Convolve, max-pool, add a bias and activate, with padding and a stride.
 
     input: (batch, channel, row, column)
-    filter_shape: (out, in, rows, columns)
+    filter_shape: (out, in / groups, rows, columns)
     padding: "same", "valid", or the zeros to add on each side
+    groups: each group of maps sees only its share of the channels; with one for each channel it is depthwise
+    dilation: the distance between a filter's taps
     """
 
     def __init__(
@@ -34,18 +37,20 @@ class ConvLayer:
         b: Any = None,
         name: str | None = None,
         activation: Activation = None,
+        groups: int = 1,
+        dilation: int = 1,
     ) -> None:
         self.input, self.name = input, name
         self.W = parameter(W, partial(orthogonal, rng), tuple(filter_shape), input, name, "W")
         self.b = parameter(b, np.zeros, (filter_shape[0],), input, name, "b")
         self.params = [self.W, self.b]
         filters = pt.specify_shape(self.W, tuple(filter_shape))
-        try:
+        with errors_of(name):
             self.output = conv2d(
-                input, filters, self.b, padding=padding, stride=stride, poolsize=poolsize, activation=activation
-            )
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}" if name else error) from None
+                input, filters, self.b, padding=padding, stride=stride, poolsize=poolsize, activation=activation,
+                groups=groups, dilation=dilation,
+            )  # fmt: skip
+        self.output.name = name
 
 
 class LeNetConvPoolLayer(ConvLayer):
@@ -78,3 +83,37 @@ class LeNetConvPoolLayer(ConvLayer):
         # The batch size stays open, so that one graph also takes a last, shorter batch.
         images = pt.specify_shape(input, (None, *image_shape[1:]))
         super().__init__(rng, images, filter_shape, "valid", 1, poolsize, W, b, name, activation)
+
+
+class TransposedConvLayer:
+    """The transpose of a convolution with these filters and settings, then a bias and an activation.
+
+    filter_shape: (in, out / groups, rows, columns)
+    padding: "same", with which the sides grow by exactly the stride, "valid", or the pixels to cut from each side
+    output_padding: pixels to keep at the bottom and right, fewer than the stride
+    """
+
+    def __init__(
+        self,
+        rng: Rng,
+        input: Any,
+        filter_shape: Sequence[int],
+        padding: Pair | str = "same",
+        stride: int = 2,
+        output_padding: Pair = 0,
+        W: Any = None,
+        b: Any = None,
+        name: str | None = None,
+        activation: Activation = None,
+        groups: int = 1,
+        dilation: int = 1,
+    ) -> None:
+        self.input, self.name = input, name
+        self.W = parameter(W, partial(orthogonal, rng), tuple(filter_shape), input, name, "W")
+        with errors_of(name):
+            self.b = parameter(b, np.zeros, (filter_shape[1] * whole(groups=groups)[0],), input, name, "b")
+            self.output = conv2d_transpose(
+                input, pt.specify_shape(self.W, tuple(filter_shape)), self.b, padding=padding, stride=stride,
+                output_padding=output_padding, groups=groups, dilation=dilation, activation=activation,
+            )  # fmt: skip
+        self.params, self.output.name = [self.W, self.b], name

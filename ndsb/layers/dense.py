@@ -46,6 +46,7 @@ class HiddenLayer:
         self.output_ = activation(linear) if activation else linear
         dropped = DropoutLayer(rng, self.output_, dropout, srng, by_example=False)
         self.output, self.output_shrunk = dropped.output, dropped.output_shrunk
+        self.output.name = name
 
 
 class LogisticLayer:
@@ -59,6 +60,7 @@ class LogisticLayer:
         self.b = parameter(b, np.zeros, (n_out,), input, name, "b")
         self.params = [self.W, self.b]
         self.logits = matmul(_rows(input, n_in, name), self.W) + self.b
+        self.logits.name = name
         self.p_y_given_x = softmax(self.logits, axis=1)
         self.y_pred = pt.argmax(self.logits, axis=1)
 

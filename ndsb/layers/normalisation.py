@@ -1,4 +1,4 @@
-"""Batch norm."""
+"""Batch norm and layer norm."""
 
 from typing import Any
 
@@ -9,7 +9,8 @@ from ndsb.layers.modes import mark
 from ndsb.layers.parameters import parameter
 from ndsb.ops import activations
 from ndsb.ops.activations import Activation
-from ndsb.ops.base import as_floats, channels_first, channels_last
+from ndsb.ops.base import along_channels, as_floats, channels_first, channels_last
+from ndsb.ops.layer_norm import LayerNorm
 from ndsb.ops.normalisation import Normalise
 
 
@@ -53,4 +54,31 @@ class BatchNormLayer:
             (old, old + np.asarray(rate, old.dtype) * (pt.cast(new, old.dtype) - old))
             for old, new in zip((self.mean, self.variance), moments, strict=True)
         ]
+        self.output.name = name
         mark(self.output, self.output_shrunk, self.updates)
+
+
+class LayerNormLayer:
+    """activation(standardised input * W + b), over the channels of each pixel, or over each row of a matrix."""
+
+    def __init__(
+        self,
+        input: Any,
+        n_channels: int,
+        W: Any = None,
+        b: Any = None,
+        name: str | None = None,
+        activation: Activation = None,
+        epsilon: float = 1e-5,
+    ) -> None:
+        self.input, self.name = input, name
+        if input.ndim not in (2, 4) or input.type.shape[1] not in (None, n_channels):
+            raise ValueError(
+                f"{name or 'Layer norm'} has n_channels={n_channels}, but its input is {input.type.shape}."
+            )
+        self.W = parameter(W, np.ones, (n_channels,), input, name, "W")
+        self.b = parameter(b, np.zeros, (n_channels,), input, name, "b")
+        self.params = [self.W, self.b]
+        linear = along_channels(LayerNorm(float(epsilon)), *as_floats(input, self.W, self.b))
+        self.output = activation(linear) if activation else linear
+        self.output.name = name

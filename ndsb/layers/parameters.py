@@ -1,11 +1,20 @@
-"""Shared variables for a layer's weights."""
+"""Shared variables for a layer's weights, and its name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pytensor
 from pytensor.compile import SharedVariable
+
+
+@contextmanager
+def errors_of(layer: str | None) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{layer}: {error}" if layer else error) from None
 
 
 def parameter(

@@ -33,8 +33,14 @@ class Site:
 
 
 def _activation(name: str | float) -> Activation:
-    named = {"none": None, "relu": layers.relu, "tanh": layers.tanh, "sigmoid": layers.sigmoid}
+    named = {"none": None, "relu": layers.relu, "tanh": layers.tanh, "sigmoid": layers.sigmoid, "gelu": layers.gelu}
     return named[name] if isinstance(name, str) else layers.LeakyReLU(name)
+
+
+def _share(channels: int, groups: int) -> int:
+    if channels % groups:
+        raise ValueError(f"{channels} channels cannot be shared among {groups} groups.")
+    return channels // groups
 
 
 def _flat(x: Any) -> tuple[Any, int]:
@@ -70,12 +76,41 @@ def conv(
     padding: Literal["same", "valid"] | NonNegativeInt = "same",
     stride: Side = 1,
     pool: Side = 1,
+    groups: Width = 1,
+    dilation: Pieces = 1,
     activation: ActivationName = "none",
     gain: PositiveFloat = 1.0,
 ) -> Any:
-    shape = (maps, x.type.shape[1], size, size)
+    shape = (maps, _share(x.type.shape[1], groups), size, size)
     W, function = site.weights(shape, gain), _activation(activation)
-    return layers.ConvLayer(site.rng, x, shape, padding, stride, pool, W, None, site.name, function).output
+    return layers.ConvLayer(
+        site.rng, x, shape, padding, stride, pool, W, None, site.name, function, groups, dilation
+    ).output
+
+
+def transposed_conv(
+    site: Site,
+    x: Any,
+    /,
+    *,
+    maps: Width,
+    size: Side = 4,
+    padding: Literal["same", "valid"] | NonNegativeInt = "same",
+    stride: Pieces = 2,
+    groups: Width = 1,
+    dilation: Pieces = 1,
+    activation: ActivationName = "none",
+    gain: PositiveFloat = 1.0,
+) -> Any:
+    shape = (x.type.shape[1], _share(maps, groups), size, size)
+    W, function = site.weights(shape, gain), _activation(activation)
+    return layers.TransposedConvLayer(
+        site.rng, x, shape, padding, stride, 0, W, None, site.name, function, groups, dilation
+    ).output
+
+
+def upsample(_: Site, x: Any, /, *, factor: Pieces = 2, mode: Literal["nearest", "bilinear"] = "nearest") -> Any:
+    return layers.upsample(x, factor, mode)
 
 
 def hidden(
@@ -104,6 +139,10 @@ def logistic(site: Site, x: Any, /, *, gain: NonNegativeFloat = 1.0) -> tuple[An
 def batch_norm(site: Site, x: Any, residual: Any = None, /, *, activation: ActivationName = "none") -> Any:
     function = _activation(activation)
     return layers.BatchNormLayer(x, x.type.shape[1], name=site.name, activation=function, residual=residual).output
+
+
+def layer_norm(site: Site, x: Any, /, *, activation: ActivationName = "none") -> Any:
+    return layers.LayerNormLayer(x, x.type.shape[1], name=site.name, activation=_activation(activation)).output
 
 
 def pool(
@@ -145,9 +184,12 @@ CATALOGUE: dict[str, Callable[..., Any]] = {
     for function in (
         conv_pool,
         conv,
+        transposed_conv,
+        upsample,
         hidden,
         logistic,
         batch_norm,
+        layer_norm,
         pool,
         global_pool,
         dropout,

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # A name, or the slope of a leaky ReLU.
-ActivationName = Literal["none", "relu", "tanh", "sigmoid"] | Fraction
+ActivationName = Literal["none", "relu", "tanh", "sigmoid", "gelu"] | Fraction
 Side = Annotated[int, Field(ge=1, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 

@@ -4,5 +4,7 @@ import ndsb.ops.rewrites  # noqa: F401
 from ndsb.ops.convolution import conv2d
 from ndsb.ops.matmul import matmul
 from ndsb.ops.pooling import global_pool, pool2d
+from ndsb.ops.transposed import conv2d_transpose
+from ndsb.ops.upsampling import upsample
 
-__all__ = ["conv2d", "global_pool", "matmul", "pool2d"]
+__all__ = ["conv2d", "conv2d_transpose", "global_pool", "matmul", "pool2d", "upsample"]

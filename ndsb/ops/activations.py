@@ -8,13 +8,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import sigmoid, tanh
 
-from ndsb.kernels.activations import LEAKY, SIGMOID, TANH
+from ndsb.kernels.activations import IDENTITY, LEAKY, SIGMOID, TANH
 
-__all__ = ["Activation", "Fused", "LeakyReLU", "apply_jax", "relu", "sigmoid", "split", "tanh"]
+__all__ = ["IDENTITY", "Activation", "Fused", "LeakyReLU", "apply_jax", "relu", "sigmoid", "split", "tangent", "tanh"]
 
 Activation = Callable[[Any], Any] | None
 Fused = tuple[int, float]
-IDENTITY: Fused = (LEAKY, 1.0)
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,14 @@ def split(activation: Activation) -> tuple[Fused, Callable[[Any], Any]]:
     if isinstance(activation, LeakyReLU) and activation.slope >= 0:
         return (LEAKY, float(activation.slope)), lambda x: x
     return IDENTITY, activation or (lambda x: x)
+
+
+def tangent(activation: Fused, y: Any, step: Any) -> Any:
+    """How the output `y` moves as the activation's input does."""
+    code, slope = activation
+    if code == LEAKY:
+        return step if slope == 1 else pt.switch(y > 0, step, step * np.asarray(slope, y.dtype))
+    return step * (1 - y * y if code == TANH else y - y * y)
 
 
 def apply_jax(activation: Fused, x: Any) -> Any:

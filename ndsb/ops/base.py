@@ -1,13 +1,13 @@
 """What all our Ops share: one method for the CPU backends, one for JAX, and a gradient made from those."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_type
-from pytensor.graph import Apply, Op, Variable
+from pytensor.gradient import DisconnectedType, disconnected_type, grad
+from pytensor.graph import Apply, Op, Variable, graph_replace
 from pytensor.tensor import TensorVariable
 
 from ndsb.kernels.memory import contiguous
@@ -55,6 +55,13 @@ class DifferentiableOp(KernelOp):
         """A gradient for each input. Those whose index is not `wanted` are not looked at."""
         raise NotImplementedError
 
+    def tangent(self, inputs: Sequence[Any], y: Any, steps: Sequence[Any]) -> Any:
+        """A graph of how the result `y` moves as each input moves by its step. Higher derivatives come from this.
+
+        As it stands, it is for an Op that is linear in its last input and learns no other.
+        """
+        return self(*inputs[:-1], steps[-1])
+
     def learns(self, inputs: Sequence[Any]) -> tuple[int, ...]:
         """The positions of the inputs that have a gradient."""
         return tuple(index for index, variable in enumerate(inputs) if "float" in variable.dtype)
@@ -96,6 +103,30 @@ class Gradient(KernelOp):
         gradients = pull_back(operands[-1])
         return [gradients[index] for index in self.wanted]
 
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        """These gradients, weighted by `cotangents`, sum to the same as `dy` times the Op's tangent along those."""
+        # Partial derivatives need variables that do not depend on one another.
+        free = [variable.type() for variable in inputs]
+        steps = [variable.zeros_like() for variable in free[: self.n_inputs]]
+        given = dict(zip(free, inputs, strict=True))
+        for index, cotangent in zip(self.wanted, cotangents, strict=True):
+            if not isinstance(cotangent.type, DisconnectedType):
+                steps[index] = free[index].type()
+                given[steps[index]] = pt.specify_shape(cotangent.astype(free[index].dtype), free[index].type.shape)
+        tangent = self.op.tangent(free[: self.n_inputs], free[self.n_inputs], steps).astype(free[-1].dtype)
+        *learning, last = self._learns(inputs)
+        partials: Any = grad(
+            None, [free[k] for k in learning], known_grads={tangent: free[-1]}, disconnected_inputs="ignore"
+        )
+        found = dict(zip([*learning, last], graph_replace([*partials, tangent], given, strict=False), strict=True))
+        return [found[index] if index in found else disconnected_type() for index in range(len(inputs))]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[index in self._learns(node.inputs)] * node.nout for index in range(node.nin)]
+
+    def _learns(self, operands: Sequence[Any]) -> tuple[int, ...]:
+        return *self.op.learns(operands[: self.n_inputs]), self.n_inputs, len(operands) - 1
+
 
 def perform_node(node: Apply, inputs: Sequence[Any]) -> list[np.ndarray]:
     """The outputs of any Op's node, with nothing compiled."""
@@ -118,6 +149,11 @@ def channels_last(images: Any) -> TensorVariable:
     if images.ndim != 4:
         raise ValueError(f"Images need four axes (batch, channel, row, column), but these have {images.ndim}.")
     return images.dimshuffle(0, 2, 3, 1)
+
+
+def along_channels(op: Callable[..., Any], x: Any, *others: Any) -> TensorVariable:
+    """Apply an Op that wants its channels last to images, or to a matrix."""
+    return channels_first(op(channels_last(x), *others)) if x.ndim == 4 else op(x, *others)
 
 
 def channels_first(images: Any) -> TensorVariable:

@@ -94,3 +94,17 @@ class CyclicPool(CyclicOp):
 
     def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
         return [(_views(inputs[0]) * (dy / (4 * outputs[0]))).reshape(inputs[0].shape)]
+
+    def tangent(self, inputs: Sequence[Any], y: Any, steps: Sequence[Any]) -> Any:
+        return CyclicMean()(inputs[0] * steps[0]) / y
+
+
+@dataclass(unsafe_hash=True)
+class CyclicMean(CyclicOp):
+    batch_factor, turns_maps = 0.25, False
+
+    def compute(self, numpy: Any, x: Any) -> Any:
+        return _views(x).mean(axis=0)
+
+    def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
+        return [np.concatenate([dy / 4] * 4)]

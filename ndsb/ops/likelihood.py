@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.special import softmax
 
-from ndsb.ops.base import Arrays, DifferentiableOp, as_floats
+from ndsb.ops.base import Arrays, DifferentiableOp, Gradient, as_floats
 
 
 def as_labels(y: Any) -> TensorVariable:
@@ -65,6 +67,12 @@ class NegativeLogLikelihood(DifferentiableOp):
         import jax
 
         return [self.loss(jax.numpy, *inputs)]
+
+    def tangent(self, inputs: Sequence[Any], y: Any, steps: Sequence[Any]) -> Any:
+        # The gradient is the probabilities over the number of rows, less a constant that the labels give.
+        gradient = Gradient(self, 2, (0,))(*inputs, y, pt.ones((), y.dtype))
+        moving = softmax(inputs[0], axis=1) / gradient.shape[0].astype(y.dtype)
+        return ((moving + disconnected_grad(gradient - moving)) * steps[0]).sum()
 
     def learns(self, inputs: Sequence[Any]) -> tuple[int, ...]:
         return (0,)

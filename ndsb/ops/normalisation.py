@@ -1,5 +1,6 @@
 """Batch norm, fused with the residual sum and the activation that follow it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +78,32 @@ class Normalise(DifferentiableOp):
         mean, variance = moments or (x.mean(axes), x.var(axes))
         y = sum(residual, (x - mean) * (gain * (variance + self.epsilon) ** -0.5) + bias)
         return [activations.apply_jax(self.activation, y), *([mean, variance] if self.training else [])]
+
+    def tangent(self, inputs: Sequence[Any], y: Any, steps: Sequence[Any]) -> Any:
+        if self.training:
+            step, residual = standardising_tangent(inputs, y, steps, tuple(range(y.ndim - 1)), self.epsilon), steps[3:]
+        else:
+            (x, gain, _, mean, variance, *_), (dx, d_gain, d_bias, d_mean, d_variance, *residual) = inputs, steps
+            padded = variance + np.asarray(self.epsilon, y.dtype)
+            step = ((dx - d_mean) * gain + (x - mean) * (d_gain - gain * d_variance / (2 * padded))) / pt.sqrt(padded)
+            step += d_bias
+        return activations.tangent(self.activation, y, sum(residual, step))
+
+
+def standardising_tangent(
+    inputs: Sequence[Any], y: Any, steps: Sequence[Any], axes: tuple[int, ...], epsilon: float
+) -> Any:
+    """That of (x standardised over `axes`) * gain + bias."""
+    (x, gain, *_), (dx, d_gain, d_bias, *_) = inputs, steps
+
+    def mean(values: Any) -> Any:
+        # `mean` would work out its own count, with an assertion that JAX warns of.
+        return values.sum(axes, keepdims=True) / math.prod(y.shape[axis].astype(y.dtype) for axis in axes)
+
+    centred = x - mean(x)
+    spread = pt.sqrt(mean(centred * centred) + np.asarray(epsilon, x.dtype))
+    standard = centred / spread
+    return (dx - mean(dx) - standard * mean(standard * dx)) / spread * gain + standard * d_gain + d_bias
 
 
 @dataclass(unsafe_hash=True)

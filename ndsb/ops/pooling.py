@@ -89,3 +89,40 @@ class Pool(DifferentiableOp):
 
     def run_jax(self, *inputs: Any) -> Sequence[Any]:
         return [pool_jax(inputs[0], self.fitted(inputs[0]))]
+
+    def tangent(self, inputs: Sequence[Any], y: Any, steps: Sequence[Any]) -> Any:
+        return self(steps[0]) if self.pooling.mean else AtMaxima(self)(inputs[0], steps[0])
+
+
+@dataclass(unsafe_hash=True)
+class AtMaxima(DifferentiableOp):
+    """From (x, values) to the value at the place of each window's first maximum of x."""
+
+    pool: Pool
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, inputs, [self.pool(inputs[0]).type()])
+
+    def learns(self, inputs: Sequence[Any]) -> tuple[int, ...]:
+        return (1,)
+
+    def run(self, *inputs: Any) -> Arrays:
+        size, stride, padding, _ = self.pool.fitted(inputs[0])
+
+        def windows(maps: np.ndarray) -> np.ndarray:
+            padded = np.pad(maps, [(0, 0), *((side, side) for side in padding), (0, 0)], constant_values=-np.inf)
+            view = np.lib.stride_tricks.sliding_window_view(padded, size, (1, 2))[:, :: stride[0], :: stride[1]]
+            return view.reshape(*view.shape[:4], size[0] * size[1])
+
+        places = windows(inputs[0]).argmax(axis=4, keepdims=True)
+        return [np.ascontiguousarray(np.take_along_axis(windows(inputs[1]), places, axis=4)[..., 0])]
+
+    def run_gradient(self, inputs: Arrays, outputs: Arrays, dy: np.ndarray, wanted: tuple[int, ...]) -> Arrays:
+        return [inputs[0], *self.pool.run_gradient(inputs, self.pool.run(inputs[0]), dy, (0,))]
+
+    def run_jax(self, *inputs: Any) -> Sequence[Any]:
+        import jax
+
+        # JAX cannot differentiate its own tangent of a maximum twice, but it can transpose the gradient.
+        y, pull_back = jax.vjp(lambda x: self.pool.run_jax(x)[0], jax.lax.stop_gradient(inputs[0]))
+        return jax.linear_transpose(pull_back, y)((inputs[1],))

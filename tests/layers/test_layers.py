@@ -1,6 +1,7 @@
 """Each layer's output against NumPy, and its gradients against NumPy's finite differences."""
 
 import functools
+import math
 
 import numpy as np
 import oracles
@@ -35,7 +36,66 @@ def roll(x):
     return np.concatenate([np.concatenate([turn_back(views[(i + k) % 4], k) for k in range(4)], 1) for i in range(4)])
 
 
+def transposed(x, w, padding, stride, extra):
+    """Each pixel lays its share of the flipped filters on the output."""
+    sides = [
+        (side - 1) * stride + taps + more for side, taps, more in zip(x.shape[2:], w.shape[2:], extra, strict=True)
+    ]
+    y = np.zeros((len(x), w.shape[1], *sides))
+    for i, j in np.ndindex(*x.shape[2:]):
+        stamp = np.einsum("nc,cohw->nohw", x[:, :, i, j], w[:, :, ::-1, ::-1])
+        y[:, :, i * stride : i * stride + w.shape[2], j * stride : j * stride + w.shape[3]] += stamp
+    return oracles.unpad(y, padding) + BIAS[:, None, None]
+
+
+def interpolated(x, factor):
+    def enlarge(line):
+        return np.interp((np.arange(len(line) * factor) + 0.5) / factor, np.arange(len(line)) + 0.5, line)
+
+    return np.apply_along_axis(enlarge, 3, np.apply_along_axis(enlarge, 2, x))
+
+
+def layer_norm(x):
+    x = np.moveaxis(x, 1, -1)
+    return np.moveaxis((x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * GAIN + BIAS, -1, 1)
+
+
+def grouped(groups, dilation, stride, pool=1):
+    w = W[:, : 6 // groups]
+    options = {"stride": stride, "poolsize": pool, "groups": groups, "dilation": dilation}
+
+    def oracle(x):
+        sums = oracles.convolve(x, oracles.as_plain(w, groups, dilation), (dilation, 2 * dilation), stride)
+        return np.tanh(oracles.pool(sums, (pool, pool)) + BIAS[:, None, None])
+
+    return (
+        IMAGES,
+        lambda x: layers.ConvLayer(RNG, x, w.shape, W=w, b=BIAS, activation=layers.tanh, **options).output,
+        oracle,
+    )
+
+
 CASES = {
+    "groups": grouped(2, 1, 1, pool=2),
+    "depthwise": grouped(6, 2, 2),
+    "dilation": grouped(1, 3, 2),
+    "transposed": (
+        IMAGES,
+        lambda x: layers.TransposedConvLayer(RNG, x, W.shape, W=W, b=BIAS, activation=layers.tanh).output,
+        lambda x: np.tanh(transposed(x, W, (1, 2), 2, (1, 1))),
+    ),
+    "transposed with groups and dilation": (
+        IMAGES,
+        lambda x: (
+            layers.TransposedConvLayer(RNG, x, (6, 2, 3, 5), 1, 3, (2, 0), W[:, :2], BIAS, groups=3, dilation=2).output
+        ),
+        lambda x: transposed(x, oracles.as_plain(W[:, :2], 3, 2), (1, 1), 3, (2, 0)),
+    ),
+    "nearest upsampling": (IMAGES, lambda x: layers.upsample(x, 3), lambda x: np.kron(x, np.ones((3, 3)))),
+    "bilinear upsampling": (VIEWS, lambda x: layers.upsample(x, 3, "bilinear"), lambda x: interpolated(x, 3)),
+    "gelu": (IMAGES, layers.gelu, np.vectorize(lambda x: x * (1 + math.erf(x / 2**0.5)) / 2)),
+    "layer norm": (IMAGES, lambda x: layers.LayerNormLayer(x, 6, GAIN, BIAS).output, layer_norm),
+    "layer norm of a matrix": ((70, 6), lambda x: layers.LayerNormLayer(x, 6, GAIN, BIAS).output, layer_norm),
     "same padding and a stride": (
         IMAGES,
         lambda x: layers.ConvLayer(RNG, x, W.shape, stride=2, W=W, b=BIAS).output,
