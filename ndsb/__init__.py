@@ -1,5 +1,6 @@
 """A plankton image classifier on PyTensor."""
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -7,6 +8,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.1"
 __all__ = ["PlanktonClassifier", "load"]
+
+# On Windows PyTensor asks for a compiler, which we can do without.
+logging.getLogger("pytensor.configdefaults").addFilter(lambda record: "g++ not available" not in str(record.msg))
 
 
 def __getattr__(name: str) -> Any:

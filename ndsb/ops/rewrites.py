@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import warnings
 from typing import Any
 
 from pytensor.compile import optdb
@@ -31,7 +32,9 @@ def fold_batch_norm(fgraph: FunctionGraph, node: Apply) -> Any:
     source = node.inputs[0].owner
     if node.op.training or source is None or not isinstance(source.op, Convolution) or source.op.activation != IDENTITY:
         return None
-    if sum(len(fgraph.clients[output]) for output in source.outputs) > 1:
+    if (source.op.groups, source.op.dilation) != (1, 1) or sum(
+        len(fgraph.clients[output]) for output in source.outputs
+    ) > 1:
         return None
     return NormalisedConvolution(source.op, node.op).make_node(*source.inputs, *node.inputs[1:]).outputs
 
@@ -67,6 +70,12 @@ class LoadLowering(GraphRewriter):
         fgraph.attach_feature(Lowered(self.backend))
 
 
+def ignore_stray_warnings() -> None:
+    """Our matrix products do not go through PyTensor's BLAS, which it looks for in every graph."""
+    warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+
+
+ignore_stray_warnings()
 # PyTensor has simplified the graph by position 40, fuses loops at 49, and makes them in-place from 49.5.
 for _rewrite, _position in ((drop_unused_gradients, 40), (fold_batch_norm, 41), (vectorise_updates, 49.2)):
     optdb.register(f"ndsb_{_rewrite.fn.__name__}", dfs_rewriter(_rewrite), "fast_run", position=_position)
