@@ -146,7 +146,7 @@ def test_a_download_gives_class_folders_the_credit_and_the_train_command(tmp_pat
     assert "Downloaded 3 images" in out
     assert "NOAA's set contains Kaggle's" in out
     assert "PlanktonSet 1.0" in out
-    assert out.endswith(f"python -m ndsb.train '{folder / 'noaa'}'\n")
+    assert out.endswith(f'python -m ndsb.train "{folder.as_posix()}/noaa"\n')
     assert "the published set has 60,736 images" in err
 
 

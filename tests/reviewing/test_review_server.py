@@ -74,12 +74,17 @@ def ask(address, body):
         return json.load(response)
 
 
-def test_it_listens_on_loopback_alone_and_a_kill_loses_nothing_and_leaves_nothing_running(data, tmp_path):
+def test_it_listens_on_loopback_alone(data, tmp_path):
     made_up_features(Job([data], labels := tmp_path / "labels.csv"))
     with running(data, labels) as (address, process):
         assert address.startswith("http://127.0.0.1:")
         listening = [own.laddr for own in psutil.Process(process.pid).net_connections() if own.status == "LISTEN"]
         assert listening == [("127.0.0.1", urlsplit(address).port)]
+
+
+def test_a_kill_loses_nothing_and_leaves_nothing_running(data, tmp_path):
+    made_up_features(Job([data], labels := tmp_path / "labels.csv"))
+    with running(data, labels) as (address, process):
         children = psutil.Process(process.pid).children()
         pile = {image["id"]: None for image in ask(f"{address}screen", {"job": "piles"})["screen"]["images"]}
         ask(f"{address}act", {"do": "add", "name": "rare"})
