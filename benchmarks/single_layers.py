@@ -100,8 +100,8 @@ def rows(words: Sequence[str] = ()) -> Iterator[Row]:
             theirs = [their_jobs(module, images, gradient, to) for to in (torch.channels_last, torch.contiguous_format)]
             for work, *jobs in zip(("forward", "both passes"), ours, *theirs, strict=True):
                 own, *others = alternate(dict(zip(("ours", "last", "first"), jobs, strict=True))).values()
-                cells = (f"{1e3 * seconds:.3g} ms" for seconds in (own, min(others)))
-                yield Row(f"{name}, {batch} x {channels} x {side} x {side}, {work}", *cells, min(others) / own, 1)
+                mine, peer = (f"{1e3 * seconds:.3g} ms" for seconds in (own, min(others)))
+                yield Row(f"{name}, {batch} x {channels} x {side} x {side}, {work}", mine, peer, min(others) / own, 1)
 
 
 if __name__ == "__main__":

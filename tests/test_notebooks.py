@@ -12,7 +12,7 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
     ("name", "phrases"),
     [
         ("1-the-first-post", ["(None, 128, 5, 5)"]),
-        ("2-your-own-network", ["Stopped.", "The weights are the same."]),
+        ("2-your-own-network", ["Stopped.", "The weights are the same.", "Grad-CAM is"]),
         ("3-your-own-images", ["station 2", "corrected_low"]),
     ],
 )

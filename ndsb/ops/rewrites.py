@@ -71,8 +71,12 @@ class LoadLowering(GraphRewriter):
 
 
 def ignore_stray_warnings() -> None:
-    """Our matrix products do not go through PyTensor's BLAS, which it looks for in every graph."""
+    # Our matrix products do not go through PyTensor's BLAS, which it looks for in every graph.
     warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+    # PyTensor sums and counts in 64 bits, which JAX leaves out when `floatX` is float32.
+    warnings.filterwarnings("ignore", "Explicitly requested dtype (float|int)64", module="jax")
+    # JAX checks shapes itself as it traces.
+    warnings.filterwarnings("ignore", "Skipping Assert.*Could not broadcast")
 
 
 ignore_stray_warnings()

@@ -5,6 +5,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from oracles import assert_close
+from pytensor.compile import Mode
 
 from ndsb import layers
 
@@ -29,6 +30,8 @@ def every_layer(rng, x):
     return last, params + running.params + [running.mean, running.variance] + last.params
 
 
+# The C and Numba backends call the same kernels as the Python one, and take a minute to compile this graph.
+@pytest.mark.parametrize("mode", [Mode("py", "merge"), "JAX"], ids=["python", "jax"])
 def test_a_hessian_vector_product_and_a_gradient_penalty_pass_through_every_layer(mode):
     rng, x, y = np.random.default_rng(0), pt.tensor(dtype="float64", shape=(None, 1, 6, 6)), pt.lvector()
     last, params = every_layer(rng, x)
@@ -53,3 +56,11 @@ def test_a_hessian_vector_product_and_a_gradient_penalty_pass_through_every_laye
     assert_close(at(0)[2], (ahead[1] - behind[1]) / 2e-6, 1e-6)
     direction = np.concatenate([step.ravel() for step in steps])
     assert at(0, share=1.0)[2] @ direction == pytest.approx((ahead[0] - behind[0]) / 2e-6, rel=1e-5)
+
+
+def test_a_gradient_penalty_compiles_on_each_backend(mode):
+    rng, x = np.random.default_rng(0), pt.tensor(dtype="float64", shape=(2, 1, 6, 6))
+    layer = layers.ConvLayer(rng, x, (2, 1, 3, 3), poolsize=2, activation=layers.tanh)
+    slopes = pytensor.grad(layer.output.sum(), x)
+    gradient, given = pytensor.grad((slopes**2).sum(), layer.W), {x: rng.standard_normal(x.type.shape)}
+    assert_close(gradient.eval(given, mode=mode), gradient.eval(given, mode=Mode("py", "merge")), 1e-11)
