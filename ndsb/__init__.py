@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ndsb.estimator import PlanktonClassifier, load
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 __all__ = ["PlanktonClassifier", "load"]
 
 # On Windows PyTensor asks for a compiler, which we can do without.
