@@ -66,7 +66,7 @@ class Screens:
         for by in ("labels", "model"):
             names, likeliest, *_ = self._answers(by)
             counts = np.bincount(likeliest[is_free] + 1)[1:]
-            found[by] = {names[place]: int(counts[place]) for place in np.flatnonzero(counts)}
+            found[by] = {names[place]: int(counts[place]) for place in np.flatnonzero(counts).tolist()}
         return found
 
     def next_drawn(self) -> np.ndarray:
@@ -122,7 +122,8 @@ class Screens:
 
     def _answers(self, by: str) -> tuple[Sequence[str], np.ndarray, np.ndarray, np.ndarray]:
         if by == "model":
-            return self._model.classes, *(self._space.facts[key] for key in ("likeliest", "probability", "novelty"))
+            facts = self._space.facts
+            return self._model.classes, facts["likeliest"], facts["probability"], facts["novelty"]
         own = self._suggestions
         return self._labelling.names, own.likeliest, own.probability, own.novelty
 

@@ -11,9 +11,9 @@ import webbrowser
 from pathlib import Path
 from typing import Any
 
-import waitress
 from flask import Flask, Response, abort, request
 from pydantic import ValidationError
+from waitress.server import create_server
 
 from ndsb.datasets import UnreadableImage
 from ndsb.errors import UserError
@@ -49,7 +49,7 @@ def serve(job: Job, port: int, open_browser: bool) -> None:
         secret = secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         app = make_app(session, secret)
-        server = waitress.create_server(app, sockets=[listener], max_request_body_size=LARGEST_REQUEST)
+        server = create_server(app, sockets=[listener], max_request_body_size=LARGEST_REQUEST)
         print(address := f"http://{HOST}:{listener.getsockname()[1]}/{secret}/", flush=True)
         say(f"Open that address, and keep it to yourself. Each decision is saved in {job.labels}. Ctrl-C ends.")
         if open_browser:

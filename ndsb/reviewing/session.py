@@ -83,7 +83,7 @@ class Session:
             if (rows := self._space.read_on()) is None:
                 return self._fit() or self._suggestions.renew_some()
             if (self.labelling.classes[rows] != NO_LABEL).any():
-                self._fitted_version = None
+                self._fitted_version = -1
             return True
 
     def use(self, catalogue: Catalogue) -> None:
@@ -102,7 +102,7 @@ class Session:
         self._space.read_on()
         self._suggestions = Suggestions(self._space)
         self._screens = Screens(self.labelling, self._space, self._suggestions, self._model)
-        self._fitted_version: int | None = None
+        self._fitted_version = -1
         self._strays_of: dict[int | None, np.ndarray] = {}
         self._folders = Counter(filter(None, catalogue.folders))
         self._has_folder = np.array(catalogue.folders, bool)
@@ -165,6 +165,7 @@ class Session:
             "input": ", ".join(path.resolve().name for path in self._job.inputs[:3]),
             "table": labelling.table.path.name,
             "model": self._job.model and self._job.model.name,
+            "model_classes": self._model.classes if self._job.model else [],
             "images": len(labelling.catalogue),
             "ready": int(space.is_ready.sum()),
             "unreadable": int(space.is_unreadable.sum()),

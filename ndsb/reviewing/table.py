@@ -25,7 +25,10 @@ class LabelTable:
     """`labels` has what `read_labels` would give."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.labels = path, dict[str, Label]()
+        self.path, self.labels, self._stamp = path, dict[str, Label](), ""
+        self._rows: list[bytes] = []
+        self._row_of: dict[str, int] = {}  # each id's first
+        self._repeats: dict[str, list[int]] = {}  # and any others
         self._load()
 
     def reload_if_edited(self) -> dict[str, Label] | None:
@@ -88,7 +91,7 @@ class LabelTable:
         self._stamp = stamp
 
     def _read_rows(self, lines: list[str], added: str) -> None:
-        self._rows, self._row_of, self._repeats = list[bytes](), dict[str, int](), dict[str, list[int]]()
+        self._rows, self._row_of, self._repeats = [], {}, {}
         self.labels, start, width = {}, 0, self._width
         id_at, label_at, source_at, model_at = self._columns
         label_in = lru_cache(None)(lambda *cells: label_of(*map(from_text, cells)))

@@ -59,7 +59,7 @@ async function act(action) {
   const before = snapshot(), answer = await ask("act", action);
   takeState(answer.state);
   if (!["undo", "rule_out"].includes(action.do)) remember({ ...before, decision: state.undo.number });
-  if (answer.message) Object.assign($("#saved"), { textContent: `✓ ${answer.message}`, title: `Saved in ${state.table}` });
+  if (answer.message) Object.assign($("#saved"), { textContent: `✓ ${answer.message}`, title: `${answer.message}. Saved in ${state.table}.` });
   tell(answer.warning, true);
   return answer;
 }
@@ -254,7 +254,7 @@ function drawClasses() {
   classesDrawn = drawn;
   const row = (name, text, ...figures) => {
     const button = make("button", { title: text, ariaCurrent: name === wish.name, onclick: () => openClass(name) });
-    button.append(make("span", {}, text), ...figures);
+    button.append(make("span", {}, ...text.split(/(?<=_)/).flatMap((word) => [word, make("wbr")])), ...figures);
     return make("li", {}, button);
   };
   const focused = all("#classes button").indexOf(document.activeElement);
@@ -294,7 +294,7 @@ function drawButtons() {
   $("#again").textContent = `Show the ${images(screen.skipped ?? 0)} that you passed over`;
 
   $("#name").placeholder = picked ? `Name the ${picked} selected…` : count > 1 ? `Name all ${count}…` : "Name it…";
-  const chips = picked || screen.kind === "conflict" || (!screen.name && !showsLabels()) ? likely().slice(0, 3) : [];
+  const chips = picked || job === "mend" || !screen.name ? likely().slice(0, 3) : [];
   $("#chips").replaceChildren(...chips.map((own) => make("button", { title: `Label as ${own}`, onclick: () => name(own) }, own)));
   offer("#unsure", job === "spot");
   offer("#out", picked);
@@ -305,7 +305,7 @@ function drawButtons() {
   $("#skip span").textContent = job === "labelled" ? "Next" : "Skip";
   offer("#accept", rest && (job === "mend" || (screen.name && job !== "labelled")));
   const which = picked ? `the other ${rest}` : rest;
-  $("#accept span").textContent = job === "mend" ? `Keep ${which} as labelled` : `Accept ${which} as ${screen.name}`;
+  $("#accept span").textContent = job === "mend" ? `Keep ${which} as labelled` : `Accept ${which}${picked ? "" : ` as ${screen.name}`}`;
 }
 
 // Wiring
@@ -344,7 +344,7 @@ for (const button of all("#order button")) button.onclick = step(() => load({ or
 for (const button of all("#by button")) button.onclick = step(() => load({ ...STARTS[button.value], name: null }));
 for (const button of all(".close")) button.onclick = () => button.closest("dialog").close();
 for (const dialog of all("dialog")) dialog.onclose = () => $("#grid").focus();
-setUpNaming({ classes: () => state.classes, likely, onName: name });
+setUpNaming({ classes: () => [...state.model_classes.map((own) => [own, 0]), ...state.classes], likely, onName: name });
 
 // Presses the first of these buttons that is on offer.
 function press(selector) {
