@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,8 @@ from ndsb import __version__
 from ndsb.errors import UserError
 from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.model import Model
-from ndsb.networks.building import read_python
-from ndsb.prediction.classifying import (
-    ClassifiedPage,
-    PageClassifier,
-    in_order,
-    kernels_are_reentrant,
-    reasons_unreadable,
-)
+from ndsb.networks.user_code import read_build
+from ndsb.prediction.classifying import ClassifiedPage, PageClassifier, in_order, reasons_unreadable
 from ndsb.prediction.pages import Page
 from ndsb.support import extras
 from ndsb.support.progress import say
@@ -35,7 +29,7 @@ distributed = extras.require("distributed", extra="cluster")
 SECONDS_TO_CONNECT = 10
 PAGES_AHEAD = 4  # for each thread of the cluster
 
-_kernel_turn = threading.Lock()
+_turn = threading.Lock()  # to train or to build networks, on one worker
 
 
 @contextmanager
@@ -97,7 +91,7 @@ def run_on_cluster(client: Any, jobs: Sequence[Callable[[], Any]]) -> Iterator[A
 
 
 def _alone(job: Callable[[], Any]) -> Any:
-    with _kernel_turn:
+    with _turn:
         numba.set_num_threads(min(distributed.get_worker().state.nthreads, numba.config.NUMBA_NUM_THREADS))
         return job()
 
@@ -147,7 +141,7 @@ class _Models(distributed.WorkerPlugin):  # type: ignore[name-defined]
         self._classifier: PageClassifier | None = None
 
     def classifier(self) -> PageClassifier:
-        with _kernel_turn:
+        with _turn:
             if self._classifier is None:
                 ensemble = Ensemble([_member(*part) for part in self._parts], self._backend)
                 self._classifier = PageClassifier(ensemble)
@@ -159,11 +153,10 @@ def _member(model: Model, views: int, code: bytes) -> Member:
         return Member(model, model.network(), views, code)
     with tempfile.TemporaryDirectory() as folder:
         (recipe := Path(folder) / "recipe.py").write_bytes(code)
-        return Member(model, model.network(read_python(recipe)[0]), views, code)
+        return Member(model, model.network(read_build(recipe)), views, code)
 
 
 def _classify(name: str, packed: bytes) -> ClassifiedPage:
     classifier = distributed.get_worker().plugins[name].classifier()
     numba.set_num_threads(1)  # Dask gives each core a thread of its own.
-    with nullcontext() if kernels_are_reentrant() else _kernel_turn:
-        return classifier(packed)
+    return classifier(packed)

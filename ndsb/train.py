@@ -105,7 +105,7 @@ def _train(options: argparse.Namespace) -> int:
 
 
 def _one_run(options: argparse.Namespace, sources: list[Any]) -> tuple[dict[str, Any], list[str]]:
-    from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
+    from ndsb.datasets.competition import KAGGLE_CLASSES
     from ndsb.recipes.lenet import POSTED_LOG_LOSS
     from ndsb.support.run_files import REPORT
     from ndsb.training import train

@@ -11,7 +11,7 @@ from ndsb.datasets.listing import Listing, list_images, read_records
 from ndsb.datasets.merges import read_merges
 from ndsb.datasets.records import Record
 from ndsb.datasets.samples import Sample, read_samples
-from ndsb.datasets.selection import Selection, select_images
+from ndsb.datasets.selection import select_images
 from ndsb.datasets.splits import listed_images, split, split_by_list, split_note
 
 __all__ = [
@@ -21,7 +21,6 @@ __all__ = [
     "Preprocessing",
     "Record",
     "Sample",
-    "Selection",
     "UnreadableImage",
     "copy_groups",
     "fingerprint",

@@ -26,7 +26,7 @@ from ndsb.datasets.images.preprocessing import Preprocessing
 from ndsb.datasets.index import Index, read_index, write_index
 from ndsb.datasets.records import Record
 from ndsb.errors import UserError
-from ndsb.support.files import replacing, source_hash
+from ndsb.support.files import file_checksum, replacing, source_hash
 from ndsb.support.wording import name_some
 
 INDEX = "index.h5"
@@ -54,13 +54,13 @@ def open_cached(
         root.mkdir(parents=True, exist_ok=True)
         with _lock(entry):
             index = read_index(entry / INDEX)
-            if index is None or index.pixels_checksum != _checksum(entry / PIXELS):
+            if index is None or index.pixels_checksum != file_checksum(entry / PIXELS):
                 shutil.rmtree(entry, ignore_errors=True)
                 _remove_stale_entries(root, sources, stamp)
                 entry.mkdir(exist_ok=True)
                 with replacing(entry / PIXELS) as partial, partial.open("wb") as file:
                     index = _preprocess(records, preprocessing, file, progress)
-                index = replace(index, sources=sources, stamp=stamp, pixels_checksum=_checksum(entry / PIXELS))
+                index = replace(index, sources=sources, stamp=stamp, pixels_checksum=file_checksum(entry / PIXELS))
                 write_index(entry / INDEX, index, entry / PIXELS, preprocessing.shape)
             return index, (entry / PIXELS).open("rb", buffering=0)
     except OSError as error:
@@ -100,13 +100,6 @@ def _preprocess(records: list[Record], preprocessing: Preprocessing, pixels: IO[
     return Index(digest.hexdigest(), skipped, sizes[:count], fingerprints[:count], groups)
 
 
-def _checksum(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _remove_stale_entries(root: Path, sources: list[str], stamp: str) -> None:
     """Remove what killed runs left, entries whose data is gone, and older states of these sources."""
     for entry in root.glob(ENTRY_PATTERN):
@@ -126,9 +119,8 @@ def _lock(entry: Path) -> FileLock:
 
 def _code_version() -> list[str]:
     """Of what turns a record into pixels, fingerprints and groups. The records themselves are in the stamp."""
-    here = Path(__file__).parent
-    folders = [source_hash(here / name) for name in ("files", "sources", "images", "copies")]
-    return [PIL.__version__, *folders, _checksum(here / "cache.py")]
+    code = [Path(__file__).with_name(name) for name in ("files", "sources", "images", "copies", "cache.py")]
+    return [PIL.__version__, source_hash(*code)]
 
 
 def _hash(value: object) -> str:

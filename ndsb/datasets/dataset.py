@@ -1,18 +1,17 @@
 """A labelled set of images, with its pixels left on disk."""
 
 import hashlib
-import threading
-import weakref
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ndsb.datasets.cache import open_cached
+from ndsb.datasets.files.locations import Handle
 from ndsb.datasets.images.decoding import Picture
 from ndsb.datasets.images.preprocessing import Preprocessing
 from ndsb.datasets.records import Record
@@ -23,28 +22,6 @@ from ndsb.support.wording import name_some
 # How the notes begin that matter only for training.
 SINGLE_IMAGES = "Classes with only one image, too few to both learn and score"
 JOINED_CATEGORIES = "Classes that join several EcoTaxa categories of one name, and keep no id"
-
-
-class PixelFile:
-    """Square images stored one after another. Threads may read at the same time."""
-
-    def __init__(self, file: Any, shape: tuple[int, ...]) -> None:
-        """`file` is an open binary stream, and is closed with this object."""
-        self._file = file
-        self._shape, self._lock = shape, threading.Lock()
-        weakref.finalize(self, self._file.close)
-
-    def read(self, rows: list[int]) -> NDArray[np.uint8]:
-        images = np.empty((len(rows), *self._shape), np.uint8)
-        with self._lock:
-            for image, row in zip(images, rows, strict=True):
-                self._file.seek(row * image.size)
-                if self._file.readinto(image.data) != image.size:
-                    raise UserError("The image cache was damaged while in use. Run again, and it is rebuilt.")
-        return images
-
-    def __reduce__(self) -> str:
-        raise TypeError("A Dataset holds an open file. Call load_dataset in each process.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,15 +35,18 @@ class Dataset:
     skipped: list[tuple[str, str]]  # The id and reason of each unreadable image.
     notes: list[str]
     digest: str  # Of the ids, labels, samples and original pixels.
-    _pixel_file: PixelFile
-    samples: list[str | None] = field(default_factory=list)  # Each image's, or None where it is not known.
-    times: list[float | None] = field(default_factory=list)  # These three are as in each image's Record.
-    splits: list[str | None] = field(default_factory=list)
-    model_labelled: list[bool] = field(default_factory=list)
-    category_ids: dict[str, str] = field(default_factory=dict)  # EcoTaxa's, for the classes that have one.
-    dropped: frozenset[str] = frozenset()  # The ids of images whose class `merges` dropped.
-    merges: dict[str, str] = field(default_factory=dict)  # The class of each label that was renamed, or "".
-    records: list[Record] = field(default_factory=list)
+    samples: list[str | None]  # These four are as in each image's Record.
+    times: list[float | None]
+    splits: list[str | None]
+    model_labelled: list[bool]
+    category_ids: dict[str, str]  # EcoTaxa's, for the classes that have one.
+    dropped: frozenset[str]  # The ids of images whose class was dropped.
+    records: list[Record]
+    _pixel_file: Handle  # The preprocessed images, one after another.
+    _shape: tuple[int, int, int]
+
+    def __reduce__(self) -> str:
+        raise TypeError("A Dataset holds an open file. Call load_dataset in each process.")
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -82,7 +62,11 @@ class Dataset:
     def pixels(self, indices: ArrayLike) -> NDArray[np.uint8]:
         """Read preprocessed images, in any order: (len(indices), channels, side, side)."""
         rows = range(len(self))  # Indexing a range checks the bounds and allows negative indices.
-        return self._pixel_file.read([rows[index] for index in np.asarray(indices)])
+        size, indices = math.prod(self._shape), np.asarray(indices)
+        content = bytearray().join([self._pixel_file.read(rows[index] * size, size) for index in indices])
+        if len(content) != len(indices) * size:
+            raise UserError("The image cache was damaged while in use. Run again, and it is rebuilt.")
+        return np.frombuffer(content, np.uint8).reshape(-1, *self._shape)
 
     def picture(self, index: int) -> Picture:
         """Read an image as it was before preprocessing."""
@@ -94,15 +78,10 @@ class Dataset:
 
 
 def load_dataset(
-    paths: Sequence[Path] | Sequence[Record] | Selection,
-    preprocessing: Preprocessing,
-    progress: bool = True,
-    labelled: bool = True,
-    merges: Mapping[str, str] | Path | None = None,
-    labels: Path | None = None,
+    images: Sequence[Path] | Sequence[Record] | Selection, preprocessing: Preprocessing, progress: bool = True
 ) -> Dataset:
-    """Read the images that `select_images` gives for these arguments, or has given. Those of files are cached."""
-    selection = paths if isinstance(paths, Selection) else select_images(paths, labelled, merges, labels)
+    """Read labelled images, or those that `select_images` has chosen. Those of files are cached."""
+    selection = images if isinstance(images, Selection) else select_images(images)
     records, notes = selection.records, list(selection.notes)
     category_ids = _category_ids(records, notes)
     index, pixels = open_cached(selection.paths, records, preprocessing, progress)
@@ -127,15 +106,15 @@ def load_dataset(
         skipped=list(index.skipped.items()),
         notes=notes + _notes_on_copies(ids, positions, index.groups),
         digest=_digest(index.digest, readable),
-        _pixel_file=PixelFile(pixels, preprocessing.shape),
         samples=[record.sample for record in readable],
         times=[record.time for record in readable],
         splits=[record.split for record in readable],
         model_labelled=[record.model_labelled for record in readable],
         category_ids={name: category_ids[name] for name in classes if name in category_ids},
         dropped=selection.dropped,
-        merges=selection.merges,
         records=readable,
+        _pixel_file=Handle(pixels),
+        _shape=preprocessing.shape,
     )
 
 

@@ -10,11 +10,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ndsb.datasets.files.trees import is_zip, printable
-from ndsb.datasets.records import Block, Outline, Reading, Record, is_image
+from ndsb.datasets.records import BinFacts, Block, Reading, Record, is_image
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.ifcb import bin_stem
 from ndsb.datasets.sources.recognising import input_records
@@ -35,9 +36,9 @@ class Listing:
         self._id_hashes = array("q")  # of the records outside blocks
         for path, prefix in prefixes.items():
             reading.prefix = prefix
-            for are_blocks, items in groupby(input_records(path, reading), lambda item: isinstance(item, Block)):
-                add: Callable[..., Iterator[int]] = self._add_blocks if are_blocks else self._add_records
-                self.counts[path] += sum(add(items))
+            for _, items in groupby(input_records(path, reading), type):
+                while page := list(islice(items, RECORDS_IN_A_PAGE)):
+                    self.counts[path] += self._add(page)
         self.samples: dict[str, Sample] = dict.fromkeys(filter(None, self.sizes), Sample()) | reading.samples
 
     def __len__(self) -> int:
@@ -74,18 +75,17 @@ class Listing:
         others = (item.id.rpartition("_")[0] for _, item in self.rows() if isinstance(item, Record))
         return bool(samples) and (len(set(samples)) < len(samples) or not set(samples).isdisjoint(others))
 
-    def _add_blocks(self, blocks: Iterator[Block]) -> Iterator[int]:
-        for block in blocks:
-            self.pages.append(block)
-            self.sizes[block.sample] += len(block.numbers)
-            yield len(block.numbers)
-
-    def _add_records(self, records: Iterator[Record]) -> Iterator[int]:
-        while page := list(islice(records, RECORDS_IN_A_PAGE)):
-            self.pages.append(zlib.compress(pickle.dumps(list(map(tuple, page))), 1))
-            self._id_hashes.extend([hash(record.id) for record in page])
-            self.sizes.update([record.sample for record in page])
-            yield len(page)
+    def _add(self, page: list[Any]) -> int:
+        """Blocks or else records. Returns the number of their images."""
+        if isinstance(page[0], Block):
+            self.pages += page
+            for block in page:
+                self.sizes[block.sample] += len(block.numbers)
+            return sum(len(block.numbers) for block in page)
+        self.pages.append(zlib.compress(pickle.dumps(list(map(tuple, page))), 1))
+        self._id_hashes.extend([hash(record.id) for record in page])
+        self.sizes.update([record.sample for record in page])
+        return len(page)
 
 
 def unpack(page: bytes | Block) -> list[Record]:
@@ -97,19 +97,19 @@ def list_images(
     labelled: bool,
     note: Callable[[str], None] = warnings.warn,
     ignore: Collection[Path] = (),
-    outlines: dict[str, Outline] | None = None,
+    bins: dict[str, BinFacts] | None = None,
 ) -> Listing:
     """The images of each path in turn. `note` is told of whatever is left out.
 
     The tables in `ignore` are not taken for an input's own, even if they lie in it.
-    `outlines`, from an earlier listing's `reading`, spare opening the bins that have not changed.
+    `bins`, from an earlier listing's `reading`, spare opening the bins that have not changed.
     """
     if not paths:
         raise UserError("No data was given. Name a folder or a zip of images.")
     # A bin's three files are one input.
     inputs = list({bin_stem(real := path.resolve().as_posix()) or real: path for path in paths}.values())
     ignored = frozenset(map(os.path.realpath, ignore)) - frozenset(map(os.path.realpath, inputs))
-    listing = _distinct_listing(inputs, Reading(labelled, ignored, outlines=outlines or {}))
+    listing = _distinct_listing(inputs, Reading(labelled, ignored, bins=bins or {}))
     for text in listing.reading.notes:
         note(text)
     if not len(listing) and (count := listing.reading.not_validated):
@@ -143,7 +143,7 @@ def _distinct_listing(inputs: list[Path], reading: Reading) -> Listing:
         raw_samples = known[2] | (reading.raw_samples & reading.exported.keys())
         if known == (prefixes, objects, raw_samples):
             break
-        reading = Reading(reading.labelled, reading.ignored, objects, raw_samples, reading.outlines)
+        reading = Reading(reading.labelled, reading.ignored, objects, raw_samples, reading.bins)
     if repeated:
         raise UserError(f"Several images have the same id: {name_some([*repeated])}. Rename or remove them.")
     if shared:

@@ -62,8 +62,8 @@ class Block:
     records: Callable[[], list[Record]]  # one for each number, whatever has since become of the files
 
 
-class Outline(NamedTuple):
-    """All that listing a Block takes from its files."""
+class BinFacts(NamedTuple):
+    """All that listing an IFCB bin, as a Block, takes from its files."""
 
     sample: Sample
     numbers: np.ndarray
@@ -86,7 +86,7 @@ class Reading:
     # An earlier pass may have found these two out.
     repeated_objects: frozenset[str] = frozenset()  # EcoTaxa ids that several objects have
     raw_samples: set[str] = field(default_factory=set)  # those read from the instrument's files, not from exports
-    outlines: dict[str, Outline] = field(default_factory=dict)  # by their blocks' stamps; an earlier job's too
+    bins: dict[str, BinFacts] = field(default_factory=dict)  # by their blocks' stamps; an earlier job's too
     prefix: str = ""  # of the ids that are paths
     notes: list[str] = field(default_factory=list)
     samples: dict[str, Sample] = field(default_factory=dict)  # those that the files describe, empty ones too
@@ -98,9 +98,9 @@ class Reading:
     not_validated: int = 0
 
     def ignores(self, tree: Tree, name: str) -> bool:
-        location = (
-            tree.file(name).location if self.ignored and name.lower().endswith((".csv", ".tsv", ".txt")) else None
-        )
+        if not self.ignored or not name.lower().endswith((".csv", ".tsv", ".txt")):
+            return False
+        location = tree.file(name).location
         return isinstance(location, str) and os.path.realpath(location) in self.ignored
 
 

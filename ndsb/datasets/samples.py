@@ -109,7 +109,7 @@ def read_samples(
 
 def best_time(given: float | None, own: float | None) -> float | None:
     """A date without an hour does not replace a time on that day."""
-    return own if given is None or (own is not None and own // 86_400 * 86_400 == given) else given
+    return own if given is None or (own is not None and own // dates.DAY * dates.DAY == given) else given
 
 
 def best_place(given: Place | None, own: Place | None) -> Place | None:

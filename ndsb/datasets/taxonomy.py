@@ -121,7 +121,7 @@ def _taxon(table: Table, row: dict[str, str]) -> Taxon:
     if "species" in lineage and " " not in lineage["species"]:
         lineage["species"] = f"{lineage['genus']} {lineage['species'].lower()}" if "genus" in lineage else ""
     lineage = {rank: name for rank, name in lineage.items() if name}
-    name = cell(NAME_COLUMNS) or [*lineage.values(), ""][len(lineage) - 1]
+    name = cell(NAME_COLUMNS) or next(reversed(lineage.values()), "")
     name = name.capitalize() if name.islower() or name.isupper() else name
     rank = next((rank for rank, own in reversed(lineage.items()) if own == name), "")
     carbon = cell(CARBON_COLUMNS).lower().removesuffix("s")
@@ -158,5 +158,5 @@ def _in_common(members: list[Taxon], ids: dict[str, int]) -> Taxon:
         stated = {own.worms_id for own in members}
         stated -= {None} if first.scientific_name else set()
         return Taxon(first.scientific_name, first.rank, stated.pop() if len(stated) == 1 else None, lineage, carbon)
-    rank, name = [("", ""), *lineage.items()][-1]
+    rank, name = next(reversed(lineage.items()), ("", ""))
     return Taxon(name, rank, ids.get(name), lineage, carbon)

@@ -6,7 +6,6 @@ from fractions import Fraction
 from pathlib import Path
 
 from ndsb.evaluation.scored import Scored
-from ndsb.metrics import class_scores
 from ndsb.model import Model
 from ndsb.support.tables import writing_table
 
@@ -18,11 +17,10 @@ HEADER = [
 
 def write_class_scores(path: Path, scored: Scored, thresholds: Sequence[float], sizes: Sequence[int]) -> None:
     """A cell is blank where it is not known, or would be a share of no images."""
-    classes = scored.dataset.classes
-    plain, strict = (class_scores(scored.labels, part, len(classes)) for part in (scored.likeliest, scored.decided))
+    plain, strict = scored.by_likeliest, scored.by_decided
     shares = plain.precision, plain.recall, plain.f1, thresholds, strict.precision, strict.recall
     with writing_table(path, HEADER) as write_row:
-        for index, name in enumerate(classes):
+        for index, name in enumerate(scored.dataset.classes):
             counts = sizes[index] if sizes else "", plain.labelled[index], plain.answered[index]
             cells = ("" if math.isnan(column[index]) else round(float(column[index]), 4) for column in shares)
             write_row([name, *counts, *cells, strict.unclassified[index]])

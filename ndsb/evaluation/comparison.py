@@ -59,13 +59,8 @@ def _fold(cell: str) -> list[str]:
 def write_comparison(path: Path, variants: Sequence[Variant]) -> None:
     names = [without_place(variant.name) for variant in variants]
     variants = [
-        variant._replace(
-            name=name if names.count(name) == 1 else f"{name} ({number})",
-            runs=[
-                run._replace(settings={k: _without_places(v) for k, v in run.settings.items()}) for run in variant.runs
-            ],
-        )
-        for number, (name, variant) in enumerate(zip(names, variants, strict=True), 1)
+        Variant(name if names.count(name) == 1 else f"{name} ({number})", list(map(_anonymous, runs)), ensemble)
+        for number, (name, (_, runs, ensemble)) in enumerate(zip(names, variants, strict=True), 1)
     ]
     histories = [(variant.name, run.history) for variant in variants for run in variant.runs if run.history]
     columns = {
@@ -152,6 +147,10 @@ def _settings(variants: Sequence[Variant]) -> Section:
 
 def _shown(value: Any) -> str:
     return "-" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _anonymous(run: StoredRun) -> StoredRun:
+    return run._replace(settings={key: _without_places(value) for key, value in run.settings.items()})
 
 
 def _without_places(value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ndsb.datasets import Dataset, Preprocessing
 from ndsb.inference.ensemble import Ensemble
-from ndsb.metrics import image_losses
+from ndsb.metrics import ClassScores, class_scores, image_losses
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,14 @@ class Scored:
     @cached_property
     def of_label(self) -> np.ndarray:
         return self.probabilities[np.arange(len(self.images)), self.labels]
+
+    @cached_property
+    def by_likeliest(self) -> ClassScores:
+        return class_scores(self.labels, self.likeliest, len(self.dataset.classes))
+
+    @cached_property
+    def by_decided(self) -> ClassScores:
+        return class_scores(self.labels, self.decided, len(self.dataset.classes))
 
     @cached_property
     def confusion(self) -> Counter[tuple[int, int]]:

@@ -19,7 +19,7 @@ from ndsb.inference.ensemble import Ensemble, Member
 from ndsb.inference.predictor import Batches, Predictor
 from ndsb.inference.ranks import RankedEnsemble
 from ndsb.inference.suitability import suits_model
-from ndsb.metrics import accuracy, class_scores, log_loss
+from ndsb.metrics import accuracy, log_loss
 from ndsb.model import Model
 from ndsb.model.calibration import UNCLASSIFIED, is_novel
 from ndsb.networks.building import Network
@@ -100,7 +100,7 @@ def write_scores(
 
 
 def _metrics(scored: Scored, check: CountCheck, ensemble: Ensemble) -> dict[str, Any]:
-    by_class = class_scores(scored.labels, scored.likeliest, len(ensemble.classes))
+    by_class = scored.by_likeliest
     mean_view_loss, mean_model_loss = scored.own_losses.mean(axis=0).tolist()
     return {
         "log_loss": log_loss(scored.probabilities, scored.labels),

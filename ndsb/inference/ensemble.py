@@ -17,7 +17,8 @@ from ndsb.errors import UserError
 from ndsb.inference.predictor import Predictor, in_batches
 from ndsb.model import Model, learnt_by, load_model, members_of
 from ndsb.model.calibration import Calibration, decide, fit_thresholds, softmax
-from ndsb.networks.building import Network, read_python
+from ndsb.networks.building import Network
+from ndsb.networks.user_code import read_build
 from ndsb.ops import backends
 from ndsb.support.progress import image_bar
 from ndsb.support.run_files import METRICS
@@ -155,7 +156,7 @@ def load_ensemble(
     members = []
     for model in models:
         recipe = None if model.layers else next(recipe_of)
-        build, code = (read_python(recipe)[0], recipe.read_bytes()) if recipe else (None, b"")
+        build, code = (read_build(recipe), recipe.read_bytes()) if recipe else (None, b"")
         members.append(Member(model, model.network(build), views or model.views, code))
     return Ensemble(members, backend)
 

@@ -73,7 +73,8 @@ def at_rank(ensemble: Ensemble, table: Path | None, rank: str | None) -> tuple[E
     if unplaced:
         lack = rank or "row or new label"
         say(f"Classes that have no {lack} in {table}, and keep their names: {name_some(unplaced)}.")
-    return ensemble if all(map(str.__eq__, groups, groups.values())) else RankedEnsemble(ensemble, groups), taxa
+    is_grouped = any(name != group for name, group in groups.items())
+    return RankedEnsemble(ensemble, groups) if is_grouped else ensemble, taxa
 
 
 def other_names(ensemble: Ensemble) -> dict[str, str]:

@@ -20,6 +20,11 @@ from ndsb.support.run_files import MODEL, RECIPE
 PRETRAINED = Path(__file__).parents[1] / "pretrained.h5"
 # Beyond this many, whole fingerprints would outweigh the weights.
 MOST_WHOLE_FINGERPRINTS = 50_000
+# The fields that a file holds as JSON.
+_DESCRIBED = (
+    *("layers", "preprocessing", "pixel_scale", "classes", "training"),
+    *("category_ids", "merges", "class_sizes", "probe", "temperature"),
+)
 
 
 def _no_fingerprints() -> np.ndarray:
@@ -69,18 +74,8 @@ class Model:
 
     def contents(self) -> tuple[dict[str, Any], storage.Groups]:
         """The description and the groups of arrays that a file holds."""
-        description = {
-            "layers": self.layers,
-            "preprocessing": dataclasses.asdict(self.preprocessing),
-            "pixel_scale": self.pixel_scale,
-            "classes": self.classes,
-            "training": self.training,
-            "category_ids": self.category_ids,
-            "merges": self.merges,
-            "class_sizes": self.class_sizes,
-            "probe": self.probe,
-            "temperature": self.temperature,
-        }
+        description = {name: getattr(self, name) for name in _DESCRIBED}
+        description["preprocessing"] = dataclasses.asdict(self.preprocessing)
         is_few = len(self.fingerprints) <= MOST_WHOLE_FINGERPRINTS
         groups = {
             "weights": self.weights,

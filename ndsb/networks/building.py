@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from ndsb.errors import UserError
 from ndsb.layers import for_prediction, state_updates
 from ndsb.networks.catalogue import CATALOGUE, Site
 from ndsb.networks.options import explain
-from ndsb.networks.user_code import run_recipe_file, running_user_code
+from ndsb.networks.user_code import running_user_code
 from ndsb.networks.wiring import Layers, connect
 from ndsb.ops.matmul import MatMul
 
@@ -76,9 +75,8 @@ class Network:
             self._layers = _build_layers(source, weights or coming, *arguments)
             built = [*self._layers.values()][-1]
         pair = built if isinstance(built, tuple) else (built,)
-        if not all(
-            isinstance(x, pt.TensorVariable) and x.ndim == 2 and x.type.shape[1] in (None, n_classes) for x in pair
-        ):
+        are_matrices = all(isinstance(x, pt.TensorVariable) and x.ndim == 2 for x in pair)
+        if not are_matrices or any(x.type.shape[1] not in (None, n_classes) for x in pair):
             raise UserError(f"A network must end in the logits of {n_classes} classes, as a logistic layer does.")
         self.training_logits, self.prediction_logits = pair[0], for_prediction(pair[-1])
         self.state_updates = state_updates(self.training_logits)
@@ -184,14 +182,6 @@ def set_values(variables: Mapping[str, Any], values: Weights) -> None:
             )
     for name, variable in variables.items():
         variable.set_value(values[name])
-
-
-def read_python(path: Path) -> tuple[Builder, dict[str, Any]]:
-    """The `build` function and the settings of a recipe file that the user has named."""
-    functions, settings = run_recipe_file(path)
-    if "build" not in functions:
-        raise UserError(f"{path} defines no `build(rng, inputs, n_classes)`. Name the file that built the network.")
-    return functions["build"], settings
 
 
 def _build_layers(

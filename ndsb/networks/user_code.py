@@ -31,6 +31,13 @@ def run_recipe_file(path: Path) -> tuple[dict[str, Callable[..., Any]], dict[str
     return functions, settings
 
 
+def read_build(path: Path) -> Callable[..., Any]:
+    functions, _ = run_recipe_file(path)
+    if "build" not in functions:
+        raise UserError(f"{path} defines no `build(rng, inputs, n_classes)`. Name the file that built the network.")
+    return functions["build"]
+
+
 @contextmanager
 def running_user_code() -> Iterator[None]:
     """Show the innermost line of theirs. From Python, the whole traceback is the error's cause."""

@@ -109,16 +109,10 @@ def reasons_unreadable(page: Page, decisions: np.ndarray) -> dict[str, str | Non
     return reasons
 
 
-def kernels_are_reentrant() -> bool:
-    """Numba's plainest threading layer aborts if two threads start kernels."""
-    numba.get_num_threads()  # It chooses its layer on first use.
-    return numba.threading_layer() != "workqueue"
-
-
 def classify_here(classifier: PageClassifier, pages: Sequence[Page]) -> Generator[ClassifiedPage, None, None]:
     """On two threads with half the cores each, if that pays. The kernels release the GIL."""
     cores, n_images = numba.get_num_threads(), sum(len(page.rows) for page in pages)
-    if cores < 2 or n_images < FEWEST_IMAGES_FOR_TWO_THREADS or not kernels_are_reentrant():
+    if cores < 2 or n_images < FEWEST_IMAGES_FOR_TWO_THREADS:
         yield from (classifier(page.pack()) for page in pages)
         return
     with ThreadPoolExecutor(2, initializer=numba.set_num_threads, initargs=(cores // 2,)) as pool:

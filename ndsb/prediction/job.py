@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.datasets import Listing, Sample, list_images, read_samples
+from ndsb.datasets import Listing, list_images, read_samples
 from ndsb.datasets.records import SUFFIXES
 from ndsb.datasets.sources.ifcb import BIN_SUFFIXES
+from ndsb.datasets.taxonomy import Taxon
 from ndsb.errors import UserError
 from ndsb.inference.abundance import NOT_GIVEN
 from ndsb.inference.ensemble import Ensemble
@@ -20,16 +21,15 @@ from ndsb.inference.ranks import at_rank
 from ndsb.model.calibration import UNCLASSIFIED
 from ndsb.prediction.classifying import ClassifiedPage, PageClassifier, classify_here, reasons_unreadable
 from ndsb.prediction.counts.table import write_counts
-from ndsb.prediction.formats import FORMATS
+from ndsb.prediction.formats import PLAIN_WRITERS, dwca, ecotaxa, ifcb
 from ndsb.prediction.given_labels import given_labels
 from ndsb.prediction.measuring import measuring, pixel_sizes, saved_sizes
 from ndsb.prediction.pages import Page, bundled, cut_pages, joined
 from ndsb.prediction.results import Results, Writer
 from ndsb.prediction.sampling import Sampling
 from ndsb.prediction.saved_answers import SavedAnswers, saving_answers
-from ndsb.prediction.saved_arrays import code_digest
-from ndsb.prediction.saved_outlines import load_outlines, save_outlines
-from ndsb.support.files import delete_partials
+from ndsb.prediction.saved_bins import load_bins, save_bins
+from ndsb.support.files import delete_partials, source_hash
 from ndsb.support.own_results import check_folder, check_replaceable, replacing_result
 from ndsb.support.progress import image_bar, say
 from ndsb.support.wording import name_some
@@ -40,14 +40,13 @@ COUNTS_KIND, REPORT_KIND, ARCHIVE = "counts", "season report", "dwca"
 # A table under such a name would be taken for data, a model or a recipe. An empty bin's files are empty, too.
 NOT_TABLES = (*SUFFIXES, *BIN_SUFFIXES, ".zip", ".h5", ".py", ".toml")
 SUFFIXES_OF_KIND = {REPORT_KIND: (".html", ".htm"), ARCHIVE: (".zip",)}
-# The code that decides an image's answer or lays out its file, and that which outlines a bin.
-_CODE_DIGEST = code_digest(
+# The code that decides an image's answer or lays out its file.
+_CODE_DIGEST = source_hash(
     *("datasets/images", "datasets/files/locations.py", "datasets/sources/ifcb.py", "datasets/sources/flowcam.py"),
     *("augment.py", "kernels", "ops", "layers", "networks", "model/calibration.py", "model/stored.py"),
     *("inference/ensemble.py", "inference/predictor.py", "inference/views.py"),
     *("prediction/classifying.py", "prediction/saved_answers.py"),
 )
-_OUTLINES_DIGEST = code_digest("datasets/sources/ifcb.py", "datasets/sources/ifcb_volumes.py", "datasets/samples.py")
 
 
 class Job(NamedTuple):
@@ -87,7 +86,7 @@ def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
         first, second = (Path(str(places[option].resolve()).casefold()) for option in pair)  # as a Mac would
         if first.is_relative_to(second):
             raise UserError(f"{' and '.join(pair)} name the same file. Give each its own.")
-    if _is_folder(job):
+    if job.format == ifcb.KIND:
         check_folder(job.out)
     for option, (path, kind) in files.items():
         suffix, wanted = path.resolve().suffix, SUFFIXES_OF_KIND.get(kind)
@@ -100,18 +99,12 @@ def check_outputs(job: Job, also_read: Iterable[Path] = ()) -> None:
 
 def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = classify_here) -> Summary:
     ranked, taxa = at_rank(ensemble, job.classes, job.rank)
-    outlines = load_outlines(job.out, _OUTLINES_DIGEST)
-    listing = list_images(job.inputs, labelled=False, note=say, ignore=job.tables_read, outlines=outlines)
+    listing = list_images(job.inputs, labelled=False, note=say, ignore=job.tables_read, bins=load_bins(job.out))
     check_outputs(job, [Path(table) for table in listing.reading.tables if isinstance(table, str)])
     pages = cut_pages(listing, _CODE_DIGEST + ensemble.digest())
     sampling, given = _sampling(job, listing, pages), given_labels(job.labels, listing, ranked)
     scales = pixel_sizes(listing, sampling, job.pixel_size) if job.measure else None
-    if job.format == ARCHIVE:
-        from ndsb.prediction.formats import dwca
-
-        write = dwca.prepare(taxa, job.dataset)
-    else:
-        write = FORMATS[job.format].prepare(job.out, listing, given.classes)
+    write = _writer(job, listing, given.classes, taxa)
     with saving_answers(job.out, pages, len(ensemble.classes)) as saved:
         with measuring(saved.folder, pages) if job.measure else nullcontext():
             _classify_unsaved(saved, partial(classify, PageClassifier(ensemble)), job.format == "features")
@@ -122,19 +115,24 @@ def write_predictions(job: Job, ensemble: Ensemble, classify: ClassifyPages = cl
         summary = _summary(results)
         if has_results := bool(summary.classified or not summary.skipped):
             _write(job, write, results)
-            save_outlines(job.out, _OUTLINES_DIGEST, listing)
+            save_bins(job.out, listing)
     if not has_results:
         raise UserError(f"None of the {len(listing):,} files can be read, for the reasons above. Check the files.")
     return summary
 
 
-def _is_folder(job: Job) -> bool:
-    return job.format in FORMATS and FORMATS[job.format].is_folder
+def _writer(job: Job, listing: Listing, classes: list[str], taxa: Mapping[str, Taxon]) -> Writer:
+    """It refuses, before any work, what the format cannot hold or replace."""
+    if job.format == ifcb.KIND:
+        return ifcb.prepare(job.out, listing)
+    if job.format == "ecotaxa":
+        return ecotaxa.prepare(listing, classes)
+    return dwca.prepare(taxa, job.dataset) if job.format == ARCHIVE else PLAIN_WRITERS[job.format]
 
 
 def _files(job: Job) -> dict[str, tuple[Path, str]]:
     """The path and kind of result for each option that names a file."""
-    out = None if _is_folder(job) else job.out
+    out = None if job.format == ifcb.KIND else job.out
     files = {"--out": (out, job.format), "--counts": (job.counts, COUNTS_KIND), "--report": (job.report, REPORT_KIND)}
     return {option: (path, kind) for option, (path, kind) in files.items() if path}
 
@@ -142,7 +140,7 @@ def _files(job: Job) -> dict[str, tuple[Path, str]]:
 def _sampling(job: Job, listing: Listing, pages: Sequence[Page]) -> Sampling:
     if job.samples is None:
         return Sampling(listing, pages, {}, job.sample_by)
-    given: dict[str, Sample] = read_samples(job.samples, listing.samples, listing.reading.fractionated)
+    given = read_samples(job.samples, listing.samples, listing.reading.fractionated)
     sampling = Sampling(listing, pages, given, job.sample_by)
     if given.keys() & listing.samples.keys():
         volumes = {name: sample.millilitres for name, sample in sampling.samples.items()}

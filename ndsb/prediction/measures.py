@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from ndsb.datasets.images.decoding import Picture, in_grey
-from ndsb.datasets.images.foreground import is_only_noise
+from ndsb.datasets.images.foreground import border_median, is_only_noise
 from ndsb.datasets.images.scale_bars import without_scale_bar
 
 Mask = NDArray[np.bool_]
@@ -56,13 +56,13 @@ def outline(picture: Picture) -> Mask:
     grey = without_scale_bar(in_grey(picture), sparingly=True)
     if is_only_noise(grey):
         return np.zeros(grey.shape, bool)
-    background = _along_border(grey)
+    background = border_median(grey)
     if int(grey.max()) - background > 2 * (background - int(grey.min())):
         grey, background = 255 - grey, 255 - background  # It is lit on a dark field.
     grey = _without_marks(grey)
     darkest = _spread(grey, np.minimum, REACH)
     contrast = _spread(grey, np.maximum, REACH) - darkest
-    noise, strongest = _along_border(contrast), int(contrast.max())
+    noise, strongest = border_median(contrast), int(contrast.max())
     clear, faint = (int(min(max(times * noise, share * strongest), strongest / 2)) for times, share in (CLEAR, FAINT))
     rim = (contrast > clear) & (grey - darkest <= contrast * np.float32(DARK_SIDE))
     rim &= grey < int(background - FAINT[1] * strongest)  # A bright halo has a dark side too.
@@ -84,11 +84,6 @@ def _without_marks(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def _filled(framed: Mask) -> Mask:
     return ndimage.label(~framed)[0] != 1
-
-
-def _along_border(plane: NDArray[np.uint8]) -> int:
-    border = np.sort(np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]]), kind="stable")
-    return int(border[len(border) // 2])
 
 
 def _spread(plane: np.ndarray, extreme: np.ufunc, reach: int) -> np.ndarray:

@@ -11,14 +11,15 @@ from ndsb.datasets import Listing, Record, UnreadableImage
 from ndsb.errors import UserError
 from ndsb.prediction.pages import Page, bundled, unpack_page
 from ndsb.prediction.sampling import Sampling
-from ndsb.prediction.saved_arrays import code_digest, load_array, save_array
+from ndsb.prediction.saved_arrays import load_array, save_array
+from ndsb.support.files import source_hash
 from ndsb.support.progress import image_bar, say
 
 SIZES = {"area": 2, "esd": 1, "major": 1, "minor": 1, "biovolume": 3}  # each with its power of a length
 SUFFIX, UNREADABLE = ".measures", -1
 # Fewer do not repay starting the processes.
 FEWEST_IMAGES_FOR_PROCESSES = 3000
-_CODE_DIGEST = code_digest("prediction/measures.py", "datasets/images")
+_CODE_DIGEST = source_hash("prediction/measures.py", "datasets/images")
 
 
 def size_columns(unit: str) -> list[str]:

@@ -19,11 +19,11 @@ from ndsb.inference.ranks import RankedEnsemble
 from ndsb.inference.suitability import suits_model
 from ndsb.model.calibration import UNCLASSIFIED, is_blank, is_novel
 from ndsb.prediction.classifying import SKIPPED, decided
-from ndsb.prediction.counts.samples import Counts, SampleAnswers, count_samples
+from ndsb.prediction.counts.samples import Counts, LazyRows, SampleAnswers, count_samples
 from ndsb.prediction.given_labels import GivenLabels
 from ndsb.prediction.measuring import SIZES
 from ndsb.prediction.sampling import Pool, Sampling
-from ndsb.prediction.saved_answers import SavedAnswers, StoredScores
+from ndsb.prediction.saved_answers import SavedAnswers
 
 NO_PIXEL_SIZE = "no biovolume: its pixel size is not known"
 
@@ -130,7 +130,9 @@ class Results:
         if self.sizes_in_pixels is None:
             return []
         is_unknown = np.isnan(self.pixel_sizes[self.is_readable])
-        return ["um"] * bool(not is_unknown.all()) + ["px"] * bool(is_unknown.any()) or ["um"]
+        if not is_unknown.any():
+            return ["um"]
+        return ["px"] if is_unknown.all() else ["um", "px"]
 
     @cached_property
     def sizes(self) -> np.ndarray | None:
@@ -160,7 +162,7 @@ class Results:
         inputs, ensemble = self.listing.counts, self.ensemble
         is_unsuited = np.repeat([path in self.unsuited for path in inputs], list(inputs.values()))
         samples = [self._answers(pool, is_unsuited) for pool in self.pools]
-        unit, formulas = [*self.size_units, None][0], {name: taxon.carbon for name, taxon in self.taxa.items()}
+        unit, formulas = next(iter(self.size_units), None), {name: taxon.carbon for name, taxon in self.taxa.items()}
         return count_samples(samples, self.classes, ensemble.calibration, ensemble.thresholds, unit, formulas)
 
     def _answers(self, pool: Pool, is_unsuited: np.ndarray) -> SampleAnswers:
@@ -169,7 +171,7 @@ class Results:
         return SampleAnswers(
             pool.name,
             pool.facts,
-            probabilities=cast(np.ndarray, StoredScores(self._model_scores, rows)),
+            probabilities=cast(np.ndarray, LazyRows(self._model_scores, rows)),
             labels=self.labels[rows],
             novelty=self.decisions["novelty"][rows],
             given=self.given.labels[rows],

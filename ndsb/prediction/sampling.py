@@ -10,13 +10,12 @@ from ndsb.datasets import Listing, Record, Sample
 from ndsb.datasets.samples import Place, best_place
 from ndsb.errors import UserError
 from ndsb.prediction.pages import Page
-from ndsb.support.dates import moment
+from ndsb.support.dates import DAY, HOUR, WEEK, moment
 
-DAY = 86_400
 PERIODS = {  # the longest that each lasts, and its name
-    "hour": (3600, "%Y-%m-%dT%H"),
+    "hour": (HOUR, "%Y-%m-%dT%H"),
     "day": (DAY, "%Y-%m-%d"),
-    "week": (7 * DAY, "%G-W%V"),
+    "week": (WEEK, "%G-W%V"),
     "month": (31 * DAY, "%Y-%m"),
 }
 # A sample that lost more than this, of its images or of what they stand for, would get too low a concentration.
@@ -110,8 +109,8 @@ class Sampling:
             facts = self.samples.get(sample.name, Sample())
             if facts.millilitres:
                 facts = facts._replace(millilitres=None, reason=f"{sample.name} lasts longer than one {period}")
-            hours, hour_of = np.unique(self.times[sample.rows] // 3600, return_inverse=True)
-            names = ["" if math.isnan(hour) else _name(hour * 3600, period) for hour in hours.tolist()]
+            hours, hour_of = np.unique(self.times[sample.rows] // HOUR, return_inverse=True)
+            names = ["" if math.isnan(hour) else _name(hour * HOUR, period) for hour in hours.tolist()]
             numbers = np.unique(names, return_inverse=True)[1][hour_of]
             for some in np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1]):
                 rows, factors = sample.rows[some], None if sample.factors is None else sample.factors[some]

@@ -4,9 +4,8 @@ All the results in one folder share them. Each result has a list of the pages th
 """
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -84,20 +83,6 @@ class SavedAnswers:
         order = numbers.argsort(kind="stable")
         for wanted in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(rows) else ():
             yield self.pages[numbers[wanted[0]]], wanted
-
-
-@dataclass(frozen=True)
-class StoredScores:
-    """Some rows of the scores, indexed like an array. One sample's may be too many to hold."""
-
-    scores: Callable[[np.ndarray], np.ndarray]
-    rows: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        return self.scores(self.rows[index])
 
 
 def kept_with(result: Path, suffix: str) -> Path:

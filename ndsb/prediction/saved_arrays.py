@@ -1,6 +1,5 @@
 """Files of what can be computed again. A checksum tells if one is damaged, or was written by other code."""
 
-import hashlib
 import os
 import zlib
 from pathlib import Path
@@ -8,14 +7,6 @@ from pathlib import Path
 import numpy as np
 
 CHECKSUM_BYTES = 4
-_PACKAGE = Path(__file__).parents[1]
-
-
-def code_digest(*parts: str) -> str:
-    """Of the source in these files and folders of the package."""
-    places = (_PACKAGE / part for part in parts)
-    files = (file for place in places for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place]))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def save_checked(path: Path, body: bytes, digest: str = "") -> None:

@@ -38,9 +38,9 @@ class Source(NamedTuple):
 
 def given(name: str, settings: dict[str, Any], **more: Any) -> Source:
     """With whole paths, so that the run resumes and repeats from any folder."""
-    paths = (settings.keys() & PLACES) - {"backend"} | (
-        {"hub"} if os.path.exists(str(settings.get("hub", ""))) else set()
-    )
+    paths = (settings.keys() & PLACES) - {"backend"}
+    if os.path.exists(str(settings.get("hub", ""))):
+        paths.add("hub")
     return Source(name, settings | {key: _whole_path(settings[key]) for key in paths}, **more)
 
 

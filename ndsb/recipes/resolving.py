@@ -72,9 +72,8 @@ def resolve(sources: Iterable[Source], settings_of: Callable[[str], dict[str, An
 def check_runnable(resolved: Resolved) -> None:
     """Refuse a recipe without its code, and a chosen setting that would change nothing: an ablation would mislead."""
     recipe, functions, chosen = resolved.recipe, resolved.functions, resolved.recipe.model_fields_set
-    if missing := [
-        name for name in ["build"] * (recipe.network == "python") + recipe.functions if name not in functions
-    ]:
+    needed = ["build", *recipe.functions] if recipe.network == "python" else recipe.functions
+    if missing := [name for name in needed if name not in functions]:
         raise UserError(f"This recipe needs its function `{missing[0]}`. Name its code with --recipe FILE.py.")
     if "build" in functions and recipe.network != "python":
         raise UserError(f"`build` has no effect with the network {recipe.network}. Leave out one of them.")
@@ -127,8 +126,8 @@ def _explained(recipe: Recipe, winners: dict[str, Source]) -> list[str]:
             text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
             lines.setdefault(winners[key].name, []).append(f"{key}={text}")
     said = [f"Recipe {recipe.network}.", *(f"  From {name}: {' '.join(part)}" for name, part in lines.items())]
-    named = [
-        key for key, source in winners.items() if source.rank >= Rank.CODE and source.name and source.settings[key]
-    ]
-    idle = [key for key in named if key in recipe.without_effect().keys() - recipe.network_settings()]
-    return said + [f"  Without effect: {', '.join(idle)}"] * bool(idle)
+    named = [key for key, source in winners.items() if source.rank >= Rank.CODE and source.name]
+    unused = recipe.without_effect().keys() - recipe.network_settings()
+    if idle := [key for key in named if key in unused and winners[key].settings[key]]:
+        said.append(f"  Without effect: {', '.join(idle)}")
+    return said

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
+HOUR, DAY, WEEK = 3600, 86_400, 7 * 86_400
 DAY_FIRST, MONTH_FIRST, CLEAR = "day first", "month first", "clear"
 _CLOCK = re.compile(r"(?i)[ T,]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? *([ap]m)? *(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$")
 _FORMS = {
@@ -15,19 +16,23 @@ _FORMS = {
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
+def from_iso(text: str) -> float | None:
+    with suppress(ValueError):
+        time = datetime.fromisoformat(text)
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return None
+
+
 def readings(cell: str) -> dict[str, float]:
     """The time that `cell` means, for each order of day and month in which it makes sense."""
-    with suppress(ValueError):
-        time = datetime.fromisoformat(cell)
-        return {CLEAR: time.replace(tzinfo=time.tzinfo or UTC).timestamp()}
+    if (time := from_iso(cell)) is not None:
+        return {CLEAR: time}
     found, clock = {}, "00:00:00Z"
     if written := _CLOCK.search(cell):
         hour, minute, second, half, zone = (part or "" for part in written.groups())
         hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
-        cell, clock = (
-            cell[: written.start()],
-            f"{hours:02}:{minute}:{second or '00'}{zone if zone[1:2].isdigit() else 'Z'}",
-        )
+        cell = cell[: written.start()]
+        clock = f"{hours:02}:{minute}:{second or '00'}{zone if zone[1:2].isdigit() else 'Z'}"
     words = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", " ".join(re.findall(r"\w+", cell)))
     for order, forms in _FORMS.items():
         for form in forms:

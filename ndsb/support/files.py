@@ -82,6 +82,16 @@ def lock_or_refuse(lock: Path, refusal: str) -> AbstractContextManager[object]:
         raise UserError(f"{refusal} Wait for it, or choose another --out.") from None
 
 
-def source_hash(package: Path) -> str:
-    """Of a package's Python files: the key of a cache that must notice when they are edited."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()
+def file_checksum(path: Path) -> str:
+    """Empty if there is no such file."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def source_hash(*places: str | Path) -> str:
+    """Of the Python in these files and folders of the package: the key of a cache that must notice an edit."""
+    paths = (Path(__file__).parents[1] / place for place in places)
+    files = (file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path]))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -4,7 +4,6 @@ A result stays a plain file. Its kind and checksum are noted in a hidden folder 
 folder is moved or copied.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ndsb.errors import UserError
-from ndsb.support.files import replacing, write_bytes
+from ndsb.support.files import file_checksum, replacing, write_bytes
 
 HIDDEN_FOLDER = ".ndsb"
 _STANDARD_STREAMS = (1, 2)
@@ -47,23 +46,23 @@ def check_replaceable(path: Path, kind: str, read: Iterable[Path] = (), option: 
     raise UserError(f"{path} {cause}, so it is left alone. Choose another {option}, or move the file away.")
 
 
-def check_folder(folder: Path, option: str = "--out") -> None:
+def check_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is not a folder. Name a folder for {option}.")
+        raise UserError(f"{folder} is not a folder. Name a folder for --out.")
 
 
 def is_own_result(path: Path, kind: str) -> bool:
     receipt = _receipt(path)
-    return receipt.kind == kind and path.is_file() and _checksum(path) in (receipt.checksum, receipt.checksum_before)
+    checksums = receipt.checksum, receipt.checksum_before
+    return receipt.kind == kind and path.is_file() and file_checksum(path) in checksums
 
 
 def made_from(path: Path) -> str:
     """What `replacing_result` was told that `path` is made from, or "" if it has changed. It is seldom read to tell."""
     receipt = _receipt(path)
-    is_unchanged = (
-        receipt.made_from and path.is_file() and (_stamp(path) == receipt.stamp or _checksum(path) == receipt.checksum)
-    )
-    return receipt.made_from if is_unchanged else ""
+    if not receipt.made_from or not path.is_file():
+        return ""
+    return receipt.made_from if _stamp(path) == receipt.stamp or file_checksum(path) == receipt.checksum else ""
 
 
 @contextmanager
@@ -73,14 +72,11 @@ def replacing_result(path: Path, kind: str, option: str = "--out", made_from: st
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as partial:
         yield partial
-        receipt = _Receipt(kind, _checksum(partial), "", _stamp(partial), made_from)
+        checksum = file_checksum(partial)
         check_replaceable(path, kind, option=option)
-        _save(target, receipt._replace(checksum_before=_checksum(target) if target.exists() else ""))
-
-
-def record_result(path: Path, kind: str) -> None:
-    """Note a file as ours as it now is: for one that grows in place, or that is known to be ours in another way."""
-    _save(path, _Receipt(kind, _checksum(path)))
+        receipt = _Receipt(kind, checksum, file_checksum(target), _stamp(partial), made_from)
+        _receipt_path(target).parent.mkdir(exist_ok=True)
+        write_bytes(_receipt_path(target), json.dumps(receipt._asdict()).encode())
 
 
 def _receipt_path(path: Path) -> Path:
@@ -93,17 +89,6 @@ def _receipt(path: Path) -> _Receipt:
         return _Receipt(**json.loads(_receipt_path(path).read_bytes()))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return _Receipt()
-
-
-def _save(path: Path, receipt: _Receipt) -> None:
-    place = _receipt_path(path)
-    place.parent.mkdir(exist_ok=True)
-    write_bytes(place, json.dumps(receipt._asdict()).encode())
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _stamp(path: Path) -> str:

@@ -89,7 +89,7 @@ def test_a_models_label_is_marked_and_never_replaces_the_inputs_own(tmp_path, ta
     folder_of(tmp_path, "1.png 2.png 3.png")
     own = table("image,label\n1.png,a\n2.png,\n3.png,a", "own.csv")
     labels = table(PREDICTED + "1.png,,b,.9,b,model\n2.png,,b,.9,b,model\n3.png,,c,.9,b,model")
-    dataset = load_dataset([own], Preprocessing(8), labels=labels)
+    dataset = load_dataset(select_images([own], labels=labels), Preprocessing(8))
     assert [dataset.classes[label] for label in dataset.labels] == ["a", "b", "c"]
     assert dataset.model_labelled == [False, True, False]
 
@@ -105,8 +105,8 @@ def test_ids_that_match_no_image_are_named(tmp_path, table):
 def test_classes_are_merged_after_the_labels_are_given(tmp_path, table):
     cruise = folder_of(tmp_path / "cruise", "st1/1.png st1/2.png")
     labels, merges = table("image,label\nst1/1.png,a\nst1/2.png,b"), table("label,new_label\na,x\nb,", "classes.csv")
-    dataset = load_dataset([cruise], Preprocessing(8), merges=merges, labels=labels)
-    assert (dataset.classes, dataset.dropped, dataset.merges) == (["x"], {"st1/2.png"}, {"a": "x", "b": ""})
+    dataset = load_dataset(images := select_images([cruise], merges=merges, labels=labels), Preprocessing(8))
+    assert (dataset.classes, dataset.dropped, images.merges) == (["x"], {"st1/2.png"}, {"a": "x", "b": ""})
     np.testing.assert_array_equal(dataset.picture(0), Image.open(cruise / "st1/1.png"))
 
 

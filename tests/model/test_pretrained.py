@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ndsb import evaluate, export, predict
+from ndsb.datasets.competition import KAGGLE_CLASSES
 from ndsb.model import PRETRAINED, load_model
-from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
 
 
 def test_it_is_small_and_calibrated_and_exports(tmp_path):

@@ -13,6 +13,7 @@ from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, t
 
 from ndsb import augment
 from ndsb.datasets import Preprocessing
+from ndsb.datasets.competition import KAGGLE_CLASSES
 from ndsb.datasets.files import locations
 from ndsb.inference import predictor
 from ndsb.inference.ensemble import Ensemble
@@ -21,7 +22,6 @@ from ndsb.inference.views import upright_view_transforms, view_transforms
 from ndsb.networks.building import Network
 from ndsb.predict import main
 from ndsb.prediction import classifying, formats, job, pages, saved_answers
-from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
 from ndsb.support.own_results import replacing_result
 
 SIZES_ONLY = """
@@ -308,8 +308,6 @@ def test_only_the_answers_behind_results_that_are_still_there_are_kept(images, p
 
 
 def test_two_threads_give_the_bytes_of_one(tiny, predict, out, monkeypatch):
-    if not classifying.kernels_are_reentrant():
-        pytest.skip("needs Numba's OpenMP or TBB threads")
     monkeypatch.setattr(classifying, "FEWEST_IMAGES_FOR_TWO_THREADS", 1)
     monkeypatch.setattr(pages, "IMAGES_IN_A_PAGE", 2)
     for cores in 1, 2:
@@ -363,7 +361,7 @@ def test_results_that_a_person_edited_before_or_during_the_work_are_kept(tiny, p
         formats.write_labels(path, results)
         out.write_bytes(edited)
 
-    monkeypatch.setitem(formats.FORMATS, "labels", formats.Format(lambda *_: write_while_a_person_edits))
+    monkeypatch.setitem(formats.PLAIN_WRITERS, "labels", write_while_a_person_edits)
     for _ in "during", "before":
         assert predict(tiny.data, f"--counts={counts}") == 2
         assert "has been changed since" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from ndsb.inference.ensemble import load_ensemble
 from ndsb.inference.ranks import at_rank
 from ndsb.model.calibration import Calibration
 from ndsb.predict import main
-from ndsb.prediction import job, measuring, saved_arrays
+from ndsb.prediction import job, measuring
 
 TAXONOMY = 'label,group,carbon\n=1+1,big,diatom\nCératium,small,protist\n"a,b",Big,diatom\nkrill,small,protist\n'
 DISC = np.where(np.hypot(*np.mgrid[-8:9, -8:9]) < 5, 40, 200).astype(np.uint8)
@@ -188,16 +188,6 @@ def test_features_are_what_the_last_layer_is_given(tiny, pictures):
     odds = np.exp((features @ weights["out_W"] + weights["out_b"]) / tiny.model.temperature)
     found = list(probabilities(Path("kaggle.csv")).values())
     np.testing.assert_allclose(odds / odds.sum(axis=1, keepdims=True), found, atol=1e-5)
-
-
-def test_saved_answers_depend_on_no_code_that_only_writes_results(tmp_path, monkeypatch):
-    (tmp_path / "kernels").mkdir()
-    monkeypatch.setattr(saved_arrays, "_PACKAGE", tmp_path)
-    digests = []
-    for name in "kernels/a.py", "report.py", "kernels/b.py":
-        (tmp_path / name).write_text(name)
-        digests.append(saved_arrays.code_digest("kernels"))
-    assert digests[0] == digests[1] != digests[2]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 from reviews import cruise, made_up_features
 from tiny_run import tiny_run
 
-from ndsb.datasets import load_dataset
+from ndsb.datasets import load_dataset, select_images
 from ndsb.reviewing import session
 from ndsb.reviewing.catalogue import make_catalogue
 from ndsb.reviewing.features import add_features, read_entries
@@ -39,7 +39,7 @@ def test_features_are_computed_once_for_each_image_whatever_stops_or_changes(tmp
     assert [catalogue.ids[row] for row in np.flatnonzero(~space.is_ready)] == ["st1/broken.png"]
     assert space.is_unreadable.sum() == 1
 
-    dataset = load_dataset([data], tiny.model.preprocessing, False, labelled=False)
+    dataset = load_dataset(select_images([data], labelled=False), tiny.model.preprocessing, False)
     rows = [catalogue.ids.index(id_) for id_ in dataset.ids if id_ in catalogue.ids]
     places = np.flatnonzero(np.isin(dataset.ids, catalogue.ids))
     answers = model.answer({tiny.model.preprocessing: dataset.batch(places)})

@@ -60,6 +60,15 @@ def test_an_error_about_another_file_keeps_that_name(target):
     assert caught.value.filename == str(missing)
 
 
+def test_the_source_hash_depends_on_no_code_outside_its_places(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    hashes = []
+    for name in "kernels/a.py", "report.py", "kernels/b.py", "other.py":
+        (tmp_path / name).write_text(name)
+        hashes.append(files.source_hash(tmp_path / "kernels", tmp_path / "kernels/a.py"))
+    assert hashes[0] == hashes[1] != hashes[2] == hashes[3]
+
+
 def test_the_source_hash_changes_when_any_module_does(tmp_path):
     (tmp_path / "a.py").write_text("a = 1")
     (tmp_path / "b.py").write_text("b = 1")

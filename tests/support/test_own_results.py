@@ -6,7 +6,7 @@ import pytest
 from systems import not_on_windows, symlink
 
 from ndsb.errors import UserError
-from ndsb.support.own_results import check_replaceable, is_own_result, made_from, record_result, replacing_result
+from ndsb.support.own_results import check_replaceable, is_own_result, made_from, replacing_result
 
 
 def write(path, text="image,label\n1,krill\n", kind="labels", **named):
@@ -101,8 +101,6 @@ def test_a_file_tells_what_it_was_made_from_until_it_changes(result):
     assert not made_from(result)
 
 
-def test_a_file_can_be_noted_as_it_is_and_a_damaged_note_only_protects_it(result):
+def test_a_damaged_note_only_protects_its_file(result):
     next(result.parent.glob(".ndsb/*")).write_text("[cut")
     assert not is_own_result(result, "labels")
-    record_result(result, "labels")
-    assert is_own_result(result, "labels")

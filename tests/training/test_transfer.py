@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from tiny_run import LAYERS, probabilities, tiny_run, variant
 
-from ndsb.datasets import Preprocessing, generate, load_dataset, matches
+from ndsb.datasets import Preprocessing, generate, load_dataset, matches, select_images
 from ndsb.errors import UserError
 from ndsb.model import load_model
 from ndsb.model.calibration import softmax
@@ -52,7 +52,7 @@ def test_unlabelled_images_are_learnt_unless_they_are_copies_of_scored_ones(tiny
     teacher = stubborn(tiny, tmp_path / "a.h5", [0.98, 0.01, 0.01])
     student(tiny.data, tmp_path / "run", teachers=teacher, teacher_weight=0.0, unlabelled=str(pool))
     images, scored = (
-        load_dataset([pool], Preprocessing(16), False, False),
+        load_dataset(select_images([pool], labelled=False), Preprocessing(16), False),
         probabilities(tmp_path / "run/validation.csv"),
     )
     learnt = matches(images.fingerprints, load_model(tmp_path / "run").fingerprints)

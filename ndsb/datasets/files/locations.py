@@ -95,6 +95,11 @@ def read_bytes(location: Location) -> bytes:
         return stream.read(size)  # With no count, a false size would not bound the memory.
 
 
+def read_text(file: File | None) -> str:
+    """An instrument's own, in which only ASCII matters."""
+    return read_bytes(file.location).decode("latin-1") if file else ""
+
+
 def read_span(file: File, start: int, count: int) -> bytes:
     with _explaining_failure(file.location):
         return handle_of(file).read(start, count)

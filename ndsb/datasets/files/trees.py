@@ -6,15 +6,18 @@ import struct
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
 
-from ndsb.datasets.files.locations import File, ZipEntry, disk_file, handle_of
+from ndsb.datasets.files.locations import File, ZipEntry, disk_file, handle_of, open_stream
 from ndsb.datasets.files.zip_directory import entries
 from ndsb.datasets.images.decoding import UnreadableImage
 from ndsb.errors import UserError
+from ndsb.support.tables import Columns, Table, reading_table
 
 JUNK_NAMES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 MAX_ZIP_ENTRIES = 20_000_000
@@ -63,6 +66,12 @@ class Tree(ABC):
 
     def title_of(self, name: str) -> str:
         return f"{self.title}/{name}"
+
+    def find(self, name: str) -> File | None:
+        return self.file(name) if self.has(name) else None
+
+    def table(self, name: str, is_header: Callable[[Columns], object], advice: str) -> AbstractContextManager[Table]:
+        return reading_table(open_stream(self.file(name)), self.title_of(name), is_header, advice)
 
     def _check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:

@@ -22,12 +22,15 @@ def to_ink(picture: Picture) -> Ink:
     """How far each pixel is from the background, which is the median of the border, be it white, black or grey."""
     if picture.ndim == 3:
         return np.dstack([to_ink(picture[..., channel]) for channel in range(picture.shape[2])])
-    border = np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
-    border.sort(kind="stable")
     # Bytes are looked up several times faster than an array's elements.
-    return np.frombuffer(picture.tobytes().translate(_INK[border[len(border) // 2]]), np.uint8).reshape(
-        *picture.shape, 1
-    )
+    ink = picture.tobytes().translate(_INK[border_median(picture)])
+    return np.frombuffer(ink, np.uint8).reshape(*picture.shape, 1)
+
+
+def border_median(plane: NDArray[np.uint8]) -> int:
+    border = np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
+    border.sort(kind="stable")
+    return int(border[len(border) // 2])
 
 
 def is_only_noise(picture: Picture) -> bool:

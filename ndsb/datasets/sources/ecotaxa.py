@@ -7,20 +7,19 @@ import re
 import zlib
 from array import array
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
-from datetime import datetime
+from contextlib import suppress
 from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.datasets.files.locations import open_stream
 from ndsb.datasets.files.trees import Tree, beside
-from ndsb.datasets.records import Annotation, Place, Reading, Record, Scan, failed_record, image_record
-from ndsb.datasets.samples import Sample
+from ndsb.datasets.records import Annotation, Reading, Record, Scan, failed_record, image_record
+from ndsb.datasets.samples import Place, Sample
 from ndsb.datasets.sources.source import Contents, Source
-from ndsb.support.tables import MissingColumns, Table, is_missing, parse_number, reading_table
+from ndsb.support.dates import from_iso
+from ndsb.support.tables import Columns, MissingColumns, is_missing, parse_number
 
 SUFFIXES = (".tsv", ".txt")
 NEEDED = ("object_id", "img_file_name")
@@ -116,15 +115,13 @@ def is_ecotaxa_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES) and name.rpartition("/")[2].lower().startswith("ecotaxa")
 
 
-def _open(tree: Tree, name: str) -> AbstractContextManager[Table]:
-    return reading_table(
-        open_stream(tree.file(name)), tree.title_of(name), lambda found: all(n in found for n in NEEDED), ADVICE
-    )
+def _is_header(columns: Columns) -> bool:
+    return all(name in columns for name in NEEDED)
 
 
 def _claim(tree: Tree, name: str, is_named: bool) -> str | None:
     """What `predict` wrote for new images must not hide later ones, and says nothing unless a person had a hand."""
-    with suppress(MissingColumns), _open(tree, name) as table:
+    with suppress(MissingColumns), tree.table(name, _is_header, ADVICE) as table:
         if is_named or not table.column([OUR_COLUMN]):
             return ITS_FOLDER
         claim = None
@@ -150,7 +147,7 @@ class Objects:
         self._categories: dict[str, str] = {}  # by their ids
         self._pages: list[bytes] = []
         keys, ranks, statuses = array("q"), array("d"), set()
-        with _open(contents.tree, name) as table:
+        with contents.tree.table(name, _is_header, ADVICE) as table:
             page = []
             for id_, image, rank, *cells in table.rows(*COLUMNS):
                 if _is_types(id_):
@@ -249,9 +246,11 @@ def _describe(name: str, reading: Reading) -> None:
     volumes, factors, doubts = (set(values) for values in zip(*reading.scans[name], strict=True))
     volumes, doubt = volumes - {None}, max(doubts)
     reading.fractionated.discard(name)
-    if factors == {0}:
-        doubt = doubt or "the table has no acq_sub_part" * bool(volumes)
-        sample = Sample(reason=f"{doubt}; give the volume and subsampling with --samples") if doubt else Sample()
+    if factors == {0} and (doubt or volumes):
+        doubt = doubt or "the table has no acq_sub_part"
+        sample = Sample(reason=f"{doubt}; give the volume and subsampling with --samples")
+    elif factors == {0}:
+        sample = Sample()
     elif min(factors) < 1:
         doubt = doubt or "some of its objects have no acq_sub_part"
         sample = Sample(None, math.nan, f"{doubt}; mend the table, or give the volume and subsampling with --samples")
@@ -259,7 +258,8 @@ def _describe(name: str, reading: Reading) -> None:
         if len(factors) > 1:
             reading.fractionated.add(name)
         sample = Sample(subsampling=min(factors) if len(factors) == 1 else 1.0)
-        if doubt := doubt or "its rows differ in sample_tot_vol" * (len(volumes) > 1):
+        if doubt or len(volumes) > 1:
+            doubt = doubt or "its rows differ in sample_tot_vol"
             sample = sample._replace(reason=f"{doubt}; give the volume with --samples")
         elif volumes:
             sample = sample._replace(millilitres=volumes.pop(), reason="", unit="m3")
@@ -272,9 +272,7 @@ def _time(date: str, clock: str) -> float | None:
     date, clock = (_stated(cell).removesuffix(".0") for cell in (date, clock))
     digits = clock.replace(":", "")
     clock = digits.zfill(4 if len(digits) <= 4 else 6)
-    with suppress(ValueError):
-        return datetime.fromisoformat(f"{date.replace('-', '')}T{clock}Z").timestamp()
-    return None
+    return from_iso(f"{date.replace('-', '')}T{clock}Z")
 
 
 @lru_cache(maxsize=1024)

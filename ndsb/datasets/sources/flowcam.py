@@ -5,15 +5,15 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache, partial
 
-from ndsb.datasets.files.locations import File, open_stream, read_bytes, read_picture
+from ndsb.datasets.files.locations import File, open_stream, read_picture, read_text
 from ndsb.datasets.files.trees import Tree, beside, printable
 from ndsb.datasets.images.decoding import Picture, UnreadableImage
 from ndsb.datasets.records import Record, failed_record
 from ndsb.datasets.samples import Sample
 from ndsb.datasets.sources.source import Contents, Source
+from ndsb.support.dates import from_iso
 from ndsb.support.tables import LONGEST_LINE, decoded
 
 BOX = ("image_x", "image_y", "image_w", "image_h")
@@ -64,21 +64,23 @@ class FlowCam(Source):
                 id_, box = f"{sample}_{int(row['id']):05}", tuple(int(row[key]) for key in BOX)
                 collage = row["collage_file"]
             except (KeyError, ValueError):
-                yield failed_record(
-                    f"{sample}, particle {count}", "its row of the .lst file is damaged or lacks a field", None, sample
-                )
+                reason = "its row of the .lst file is damaged or lacks a field"
+                yield failed_record(f"{sample}, particle {count}", reason, None, sample)
                 continue
             if collage not in collages:
-                collages[collage] = _collage_file(tree, index, collage)
+                collages[collage] = tree.find(beside(index, printable(collage).replace("\\", "/").rpartition("/")[2]))
             if file := collages[collage]:
-                read, time, size = partial(_read_particle, file, box), _time(row), _pixel_size(row)
+                time = from_iso(row.get("timestamp", ""))  # The instrument's clock names no zone.
+                size = _stated(f"^{_NUMBER}$", row.get("cal_const", "")) or None
+                read = partial(_read_particle, file, box)
                 yield Record(id_, None, sample, read, file.stamp, time=time, pixel_size=size)
             else:
                 yield failed_record(id_, f"its collage {collage!r} is not there", None, sample)
         numbered, used = (f"{stem}_{number:06}.tif" for number in itertools.count(1)), {*collages.values()}
         unused = [name for name in itertools.takewhile(tree.has, numbered) if tree.file(name) not in used]
         contents.note("Collages in {} left out because their run's list has no particle in them", unused)
-        reading.samples[sample] = _sample(_text(tree, stem + SUMMARY), _text(tree, stem + SETTINGS), count)
+        summary, settings = (read_text(tree.find(stem + ending)) for ending in (SUMMARY, SETTINGS))
+        reading.samples[sample] = _sample(summary, settings, count)
 
 
 def _is_list(file: File) -> bool:
@@ -97,31 +99,9 @@ def _rows(tree: Tree, index: str) -> Iterator[dict[str, str]]:
             yield dict(zip(fields, cells, strict=True)) if len(cells) == len(fields) else {}
 
 
-def _collage_file(tree: Tree, index: str, written: str) -> File | None:
-    name = beside(index, printable(written).replace("\\", "/").rpartition("/")[2])
-    return tree.file(name) if tree.has(name) else None
-
-
-def _time(row: dict[str, str]) -> float | None:
-    """The instrument's clock names no zone, so it is kept as it reads."""
-    with suppress(ValueError):
-        time = datetime.fromisoformat(row.get("timestamp", ""))
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return None
-
-
-def _pixel_size(row: dict[str, str]) -> float | None:
-    return _stated(f"^{_NUMBER}$", row.get("cal_const", "")) or None
-
-
-def _text(tree: Tree, name: str) -> str:
-    return read_bytes(tree.file(name).location).decode("latin-1") if tree.has(name) else ""
-
-
 def _stated(pattern: str, text: str) -> float | None:
-    return (
-        float(found[1].replace(",", ".")) if (found := re.search(pattern, text, re.IGNORECASE | re.MULTILINE)) else None
-    )
+    found = re.search(pattern, text, re.IGNORECASE | re.MULTILINE)
+    return float(found[1].replace(",", ".")) if found else None
 
 
 def _sample(summary: str, settings: str, count: int) -> Sample:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.datasets.files.locations import File, read_bytes, read_span, size_of
+from ndsb.datasets.files.locations import File, read_span, read_text, size_of
 from ndsb.datasets.files.trees import Tree
 from ndsb.datasets.images.decoding import MAX_PIXELS, TOO_MANY_PIXELS, Picture, UnreadableImage
-from ndsb.datasets.records import Block, Outline, Place, Reading, Record, failed_record
-from ndsb.datasets.samples import Sample
+from ndsb.datasets.records import BinFacts, Block, Reading, Record, failed_record
+from ndsb.datasets.samples import Place, Sample
 from ndsb.datasets.sources.ifcb_volumes import volume_of
 from ndsb.datasets.sources.source import Contents, Named, Source
 
@@ -86,28 +86,28 @@ def image_id(bin_name: str, number: int) -> str:
 
 def _list_bin(tree: Tree, stem: str, reading: Reading) -> Iterator[Record | Block]:
     name = stem.rpartition("/")[2]
-    adc, header, roi = (_part(tree, stem, suffix) for suffix in BIN_SUFFIXES)
+    adc, header, roi = (tree.find(stem + suffix) or tree.find(stem + suffix.upper()) for suffix in BIN_SUFFIXES)
     if not adc or not roi:
         yield failed_record(reading.prefix + stem, f"the bin has no {'.roi' if adc else '.adc'} file")
         return
     stamp = repr([adc, header, roi])
-    if not (outline := reading.outlines.get(stamp)):
+    if not (facts := reading.bins.get(stamp)):
         try:
-            outline, is_whole = _outline(name, adc, header, roi)
+            facts, is_whole = _bin_facts(name, adc, header, roi)
         except UnreadableImage as error:
             yield failed_record(reading.prefix + stem, str(error))
             return
         if not is_whole:
-            yield failed_record(reading.prefix + stem, outline.sample.reason)
-        elif outline.sample.millilitres:  # Otherwise the header may only have been out of reach.
-            reading.outlines[stamp] = outline
-    reading.samples[name] = outline.sample
-    if len(outline.numbers):
+            yield failed_record(reading.prefix + stem, facts.sample.reason)
+        elif facts.sample.millilitres:  # Otherwise the header may only have been out of reach.
+            reading.bins[stamp] = facts
+    reading.samples[name] = facts.sample
+    if len(facts.numbers):
         reading.raw_samples.add(name)
-        yield Block(name, outline.numbers, stamp, partial(_bin_records, name, adc, header, roi, outline.numbers))
+        yield Block(name, facts.numbers, stamp, partial(_bin_records, name, adc, header, roi, facts.numbers))
 
 
-def _outline(name: str, adc: File, header: File | None, roi: File) -> tuple[Outline, bool]:
+def _bin_facts(name: str, adc: File, header: File | None, roi: File) -> tuple[BinFacts, bool]:
     """And whether the `.roi` holds all the images."""
     rows, size, is_old = _rows(adc), size_of(roi.location), name.startswith("IFCB")
     if not rows and size > 2:
@@ -119,7 +119,7 @@ def _outline(name: str, adc: File, header: File | None, roi: File) -> tuple[Outl
     else:
         sample = volume_of(header, rows, is_old, name)
     sample = sample._replace(time=_start(name), place=_place(header, _start(name)))
-    return Outline(sample, np.array(whole, np.int32)), not lacking
+    return BinFacts(sample, np.array(whole, np.int32)), not lacking
 
 
 def _bin_records(name: str, adc: File, header: File | None, roi: File, numbers: np.ndarray) -> list[Record]:
@@ -139,7 +139,7 @@ def _bin_records(name: str, adc: File, header: File | None, roi: File, numbers: 
 
 
 def _rows(adc: File) -> list[str]:
-    return [row for row in read_bytes(adc.location).decode("latin-1").splitlines() if row.strip()]
+    return [row for row in read_text(adc).splitlines() if row.strip()]
 
 
 @lru_cache(maxsize=1024)
@@ -154,16 +154,12 @@ def _place(header: File | None, start: float | None) -> Place | None:
     """The header keeps the last fix of a GPS for as long as no other comes, which may be years."""
     with suppress(UnreadableImage, ValueError, KeyError):
         if header and start:
-            stated = dict(re.findall(r"(?m)^gps(\w+): *(.*?)\s*$", read_bytes(header.location).decode("latin-1")))
+            stated = dict(re.findall(r"(?m)^gps(\w+): *(.*?)\s*$", read_text(header)))
             fix = datetime.strptime(stated["TimeFromFix"].partition(".")[0], "%b/%d/%Y %H:%M:%S").replace(tzinfo=UTC)
             latitude, longitude = float(stated["Latitude"]), float(stated["Longitude"])
             if abs(fix.timestamp() - start) <= OLDEST_FIX and abs(latitude) <= 90 and abs(longitude) <= 180:
                 return Place(latitude, longitude) if latitude or longitude else None
     return None
-
-
-def _part(tree: Tree, stem: str, suffix: str) -> File | None:
-    return next((tree.file(name) for name in (stem + suffix, stem + suffix.upper()) if tree.has(name)), None)
 
 
 def _images(rows: list[str], is_old: bool) -> dict[int, list[Box]]:

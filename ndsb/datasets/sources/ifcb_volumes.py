@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ndsb.datasets.files.locations import File, read_bytes
+from ndsb.datasets.files.locations import File, read_text
 from ndsb.datasets.images.decoding import UnreadableImage
 from ndsb.datasets.samples import Sample
 
@@ -36,7 +36,7 @@ def volume_of(header: File | None, adc_rows: list[str], is_old: bool, name: str)
     if is_old:
         return _sample(_old_look_time(adc_rows, name), "the .adc file holds no usable times")
     try:
-        text = read_bytes(header.location).decode("latin-1") if header else ""
+        text = read_text(header)
     except UnreadableImage as error:
         return Sample(reason=f"no run time from the .hdr file: {error}")
     stated = _number(text, r"run ?time"), _number(text, r"inhibit ?time")

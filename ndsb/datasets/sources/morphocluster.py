@@ -3,10 +3,9 @@
 import posixpath
 from contextlib import suppress
 
-from ndsb.datasets.files.locations import open_stream
 from ndsb.datasets.files.trees import beside
 from ndsb.datasets.sources.source import Contents
-from ndsb.support.tables import MissingColumns, reading_table
+from ndsb.support.tables import MissingColumns
 
 INDEX, COLUMNS = "index.csv", ("object_id", "path")
 
@@ -17,11 +16,7 @@ def files_of_objects(contents: Contents) -> dict[str, list[str]]:
     for file, names in contents.images_named.items():
         by_stem.setdefault(file.rpartition(".")[0], []).extend(names)
     for name in (name for name in contents.others if posixpath.basename(name) == INDEX):
-        stream, title = open_stream(tree.file(name)), tree.title_of(name)
-        with (
-            suppress(MissingColumns),
-            reading_table(stream, title, lambda found: all(c in found for c in COLUMNS), "") as table,
-        ):
+        with suppress(MissingColumns), tree.table(name, lambda found: all(c in found for c in COLUMNS), "") as table:
             contents.reading.tables.append(tree.file(name).location)
             for id_, path in table.rows(*COLUMNS):
                 indexed.setdefault(id_, []).append(beside(name, path))

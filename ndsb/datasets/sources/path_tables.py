@@ -19,7 +19,7 @@ from ndsb.datasets.sources.morphocluster import files_of_objects
 from ndsb.datasets.sources.moved_files import ROWS_TRIED, Finder
 from ndsb.datasets.sources.source import Contents
 from ndsb.errors import UserError
-from ndsb.support.tables import LONGEST_LINE, Columns, MissingColumns, Table, is_missing, reading_table
+from ndsb.support.tables import LONGEST_LINE, Columns, MissingColumns, Table, is_missing
 from ndsb.support.wording import name_some
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -43,7 +43,7 @@ def tables_at_the_top(contents: Contents) -> list[str]:
     """Those that describe the images. Deeper ones may be about a few of them, or be a run's results."""
     if not (tables := [name for name in contents.others if name.lower().endswith(TABLE_SUFFIXES)]):
         return []
-    folders = posixpath.commonpath([posixpath.dirname(name) for name in contents.outline or contents.others]).split("/")
+    folders = posixpath.commonpath(list(map(posixpath.dirname, contents.extremes or contents.others))).split("/")
     for depth in range(len(folders) + bool(folders[0])):
         here = [name for name in tables if posixpath.dirname(name) == "/".join(folders[:depth])]
         if found := [name for name in contents.left(here) if _describes_images(contents, name)]:
@@ -88,7 +88,7 @@ def _open(tree: Tree, name: str, labelled: bool) -> AbstractContextManager[Table
             return columns.first([*PATH_COLUMNS, ID_COLUMN])
         return columns.first(PATH_COLUMNS) and not labelled
 
-    return reading_table(open_stream(tree.file(name)), tree.title_of(name), is_header, ADVICE)
+    return tree.table(name, is_header, ADVICE)
 
 
 def _label_columns(table: Table) -> list[str | None]:
@@ -170,12 +170,8 @@ class Description:
         return key
 
     def _matched(self, listed: Iterator[Record], used: set[str], alone: bool) -> Iterator[tuple[str, Record]]:
-        contents, reading, prefix, labelled = (
-            self._contents,
-            self._reading,
-            self._reading.prefix,
-            self._reading.labelled,
-        )
+        contents, reading = self._contents, self._reading
+        prefix, labelled = reading.prefix, reading.labelled
         # An exported file's row is also about the image in the instrument's own files. The file is what was labelled.
         exports = {
             id_: name for name in self._rows if name not in self._absent and (id_ := contents.read_name(name).id)
@@ -217,18 +213,18 @@ class Description:
                 folder = contents.folder_sample(posixpath.dirname(key)) if is_image(key) else None
                 reason = "the table lists it, but it is not there"
                 yield failed_record(self._reading.prefix + key, reason, label, row.sample or folder)
+                continue
             # A table may give whole paths to the files that the tree knows by shorter names.
-            elif (own_name := self._tree.own_name(name)) == key or not (
-                own_name in self._rows or own_name in self._done
-            ):
-                if own_name != key:
-                    self._done.add(own_name)
-                if own_name in contents.taken and not labelled:
+            if (own_name := self._tree.own_name(name)) != key:
+                if own_name in self._rows or own_name in self._done:
                     continue
-                contents.taken[own_name] = None
-                if not labelled and is_counted_elsewhere(contents, name):
-                    twice.append(name)
-                    continue
+                self._done.add(own_name)
+            if own_name in contents.taken and not labelled:
+                continue
+            contents.take([own_name])
+            if not labelled and is_counted_elsewhere(contents, name):
+                twice.append(name)
+            else:
                 record = contents.file_record(name, label=label, sample=row.sample)
                 yield record._replace(model_labelled=True) if labelled and not row.by_person else record
         contents.note("Files in {} left out for being counted from their bin, or from another copy", twice)

@@ -2,12 +2,11 @@
 
 import posixpath
 import re
-from contextlib import suppress
-from datetime import datetime
 
 from ndsb.datasets.records import Annotation
 from ndsb.datasets.sources.ecotaxa import EcoTaxa
 from ndsb.datasets.sources.source import Contents, Named
+from ndsb.support.dates import from_iso
 
 TABLE, STATISTICS = "ecotaxa_particle_statistics.tsv", "particle_statistics.csv"
 _NAME = re.compile(r"(?:.*/)?D(\d{8}T\d{6}\.\d+)-PN\d+\.\w+", re.ASCII)
@@ -32,10 +31,8 @@ class PyOpia(EcoTaxa):
         return super().label(annotation, folder) or folder.partition("/")[0] or None
 
     def read_name(self, name: str) -> Named | None:
-        with suppress(ValueError):
-            if "-PN" in name and (found := _NAME.fullmatch(name)):
-                return Named(datetime.fromisoformat(f"{found[1]}Z").timestamp())
-        return None
+        found = "-PN" in name and _NAME.fullmatch(name)
+        return Named(time) if found and (time := from_iso(found[1])) else None
 
 
 SOURCE = PyOpia()

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from ndsb.datasets import sources
 from ndsb.datasets.files.locations import disk_file
 from ndsb.datasets.files.trees import FolderTree, Tree, ZipTree, is_zip
 from ndsb.datasets.images.decoding import UnreadableImage
@@ -21,9 +22,7 @@ from ndsb.support.wording import name_some
 
 @cache
 def all_sources() -> list[Source]:
-    modules = [
-        import_module(f"{__package__}.{file.name}") for file in pkgutil.iter_modules([str(Path(__file__).parent)])
-    ]
+    modules = [import_module(f"{__package__}.{file.name}") for file in pkgutil.iter_modules(sources.__path__)]
     return sorted((module.SOURCE for module in modules if hasattr(module, "SOURCE")), key=lambda s: not s.goes_first)
 
 
@@ -83,7 +82,7 @@ def _own_records(contents: Contents) -> Iterator[Record | Block]:
     """Where no table of labels has a say."""
     if not contents.reading.labelled:
         yield from _listed_records(contents)
-        yield from unlabelled_records(contents, contents.left(contents.images), contents.wrapper(contents.outline))
+        yield from unlabelled_records(contents, contents.left(contents.images), contents.wrapper(contents.extremes))
         return
     without_labels = [index for source, index in contents.indexes if not source.has_labels]
     if with_labels := [(source, index) for source, index in contents.indexes if source.has_labels]:

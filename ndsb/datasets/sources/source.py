@@ -20,6 +20,9 @@ class Named(NamedTuple):
     folder: str | None = None  # the one that stands for its sample, if its own does not
 
 
+NOTHING = Named()
+
+
 class Source:
     """An instrument or format. Any file in this folder that defines `SOURCE`, one of these, is used."""
 
@@ -81,7 +84,7 @@ class Contents:
         return folder if all(name.startswith(folder) for name in names) else ""
 
     @property
-    def outline(self) -> list[str]:
+    def extremes(self) -> list[str]:
         """A few names whose common folder is that of all the images."""
         return [index for _, index in self.indexes] + self.images[:1] + self.images[-1:]
 
@@ -147,6 +150,3 @@ class Contents:
     @cached_property
     def _listed_samples(self) -> set[str]:
         return {id_.rpartition("_")[0] for id_ in self.listed if not is_image(id_)}
-
-
-NOTHING = Named()

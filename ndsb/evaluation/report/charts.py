@@ -51,9 +51,8 @@ def learning_curves(history: History, kept_epoch: int) -> list[Chart]:
         curves("accuracy", [("validation", history, "validation_accuracy")], are_shares=True),
     ]
     for chart in charts:
-        chart.lines.append(
-            Line(f"epoch {kept_epoch:,}, which is kept", [(kept_epoch / chart.x.end, y) for y in (0, 1)], None)
-        )
+        x = kept_epoch / chart.x.end
+        chart.lines.append(Line(f"epoch {kept_epoch:,}, which is kept", [(x, 0), (x, 1)], None))
     return charts
 
 
@@ -61,9 +60,8 @@ def layer_curves(history: History) -> list[Chart]:
     charts = []
     for prefix, title in ("norm_", "norm of the weights"), ("clipped_", "share of steps clipped"):
         if keys := [key for row in history[-1:] for key in row if key.startswith(prefix)]:
-            charts.append(
-                curves(title, [(key.removeprefix(prefix), history, key) for key in keys], prefix == "clipped_")
-            )
+            series = [(key.removeprefix(prefix), history, key) for key in keys]
+            charts.append(curves(title, series, are_shares=prefix == "clipped_"))
     return charts
 
 
@@ -75,12 +73,8 @@ def curves(title: str, series: Sequence[tuple[str, History, str]], are_shares: b
     x, y = axis_to("epoch", last, least_step=1), share_axis(title) if are_shares else axis_to(title, highest)
     names = [name for name, _, _ in series]
     colours = list(dict.fromkeys(names))
-    pairs = zip(names, points, strict=True)
-    return Chart(
-        x,
-        y,
-        [_line(name, part[:, 0] / x.end, part[:, 1] / y.end, colours.index(name)) for name, part in pairs if len(part)],
-    )
+    drawn = [(name, part / (x.end, y.end)) for name, part in zip(names, points, strict=True) if len(part)]
+    return Chart(x, y, [_line(name, part[:, 0], part[:, 1], colours.index(name)) for name, part in drawn])
 
 
 def count_chart(name: str, true: np.ndarray, estimated: np.ndarray) -> Chart:
@@ -119,9 +113,8 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 def _binned(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
     """For each bin that has images: their number, the right ones, and the sum of their probabilities."""
-    sums = np.array(
-        [np.histogram(confidence, RELIABILITY_BINS, (0, 1), weights=w)[0] for w in (None, 1 * right, confidence)]
-    )
+    summed = None, right.astype(int), confidence
+    sums = np.array([np.histogram(confidence, RELIABILITY_BINS, (0, 1), weights=weights)[0] for weights in summed])
     return sums[:, sums[0] > 0]
 
 

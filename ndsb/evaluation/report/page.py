@@ -18,7 +18,6 @@ from ndsb.evaluation.scored import Scored
 from ndsb.evaluation.summary import caveats
 from ndsb.inference.ensemble import Ensemble
 from ndsb.inference.predictor import network_inputs
-from ndsb.metrics import class_scores
 
 PAIRS_SHOWN, PICTURES_SHOWN, CONVOLUTIONS_SHOWN, FILTERS_SHOWN = 12, 18, 6, 16
 # A model that is this sure of another class has often found a wrong label.
@@ -75,8 +74,8 @@ def write_report(
         absent=[name for index, name in enumerate(dataset.classes) if index not in met],
         scored=scored,
         thresholds=ensemble.thresholds,
-        likeliest=class_scores(scored.labels, scored.likeliest, len(dataset.classes)),
-        decided=class_scores(scored.labels, scored.decided, len(dataset.classes)),
+        likeliest=scored.by_likeliest,
+        decided=scored.by_decided,
         training_sizes=training_sizes,
         check=check,
         fewest=FEWEST_FOR_COVER,

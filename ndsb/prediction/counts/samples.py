@@ -1,6 +1,6 @@
 """How much of each class is in each sample: the numbers behind the table, the report and the archive."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -139,14 +139,17 @@ def _count(sample: SampleAnswers, counter: Counter | None, row_of: np.ndarray, f
     )
 
 
-class _Rows:
-    """Some rows of a table that may be on disk."""
+class LazyRows:
+    """Some rows of a table on disk, indexed like an array. One sample's may be too many to hold."""
 
-    def __init__(self, table: np.ndarray, rows: np.ndarray) -> None:
-        self._table, self._rows = table, rows
+    def __init__(self, read: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> None:
+        self._read, self._rows = read, rows
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self._table[self._rows[rows]]
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return self._read(self._rows[index])
 
 
 def _fractions(sample: SampleAnswers) -> Iterator[tuple[float, np.ndarray | slice, SampleImages]]:
@@ -158,7 +161,7 @@ def _fractions(sample: SampleAnswers) -> Iterator[tuple[float, np.ndarray | slic
     for factor in np.unique(sample.factors).tolist():
         rows = np.flatnonzero(sample.factors == factor)
         given, checked = (None if part is None else part[rows] for part in (sample.given, sample.spot_checked))
-        probabilities = cast(np.ndarray, _Rows(sample.probabilities, rows))
+        probabilities = cast(np.ndarray, LazyRows(sample.probabilities.__getitem__, rows))
         yield factor, rows, SampleImages(probabilities, sample.novelty[rows], given, checked)
 
 

@@ -1,23 +1,13 @@
-"""Each `--format`, and the two that are tables of numbers."""
+"""A file for each `--format`, but for the two that are tables of numbers."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.datasets import Listing
-from ndsb.prediction.formats import ecotaxa, ifcb
-from ndsb.prediction.formats.kaggle_classes import KAGGLE_CLASSES
+from ndsb.datasets.competition import KAGGLE_CLASSES
 from ndsb.prediction.formats.labels import write_labels
-from ndsb.prediction.results import Results, Writer
+from ndsb.prediction.results import Results
 from ndsb.support.tables import writing_table
-
-
-class Format(NamedTuple):
-    # From --out, the images and the classes. It refuses, before any work, what the format cannot hold or replace.
-    prepare: Callable[[Path, Listing, list[str]], Writer]
-    is_folder: bool = False
 
 
 def kaggle_columns(classes: list[str]) -> list[str]:
@@ -41,10 +31,4 @@ def write_features(path: Path, results: Results) -> None:
                 write_row([record.id], features.tolist())
 
 
-FORMATS = {
-    "labels": Format(lambda *_: write_labels),
-    "kaggle": Format(lambda *_: write_kaggle),
-    "features": Format(lambda *_: write_features),
-    "ifcb": Format(ifcb.prepare, is_folder=True),
-    "ecotaxa": Format(ecotaxa.prepare),
-}
+PLAIN_WRITERS = {"labels": write_labels, "kaggle": write_kaggle, "features": write_features}

@@ -15,13 +15,15 @@ import numpy as np
 
 from ndsb import __version__
 from ndsb.datasets.labels import UNCLASSIFIED_NAME
-from ndsb.datasets.samples import Place, Sample
+from ndsb.datasets.samples import MILLILITRES_IN, Place, Sample
 from ndsb.datasets.taxonomy import Taxon
 from ndsb.errors import UserError
 from ndsb.prediction.counts.samples import SampleCounts
+from ndsb.prediction.counts.table import FEW_LABELS
 from ndsb.prediction.formats.eml import Description, as_xml, eml, read_description
+from ndsb.prediction.measuring import SIZES
 from ndsb.prediction.results import Results, Writer
-from ndsb.support.dates import moment
+from ndsb.support.dates import DAY, moment
 from ndsb.support.progress import say
 from ndsb.support.tables import as_text, plain_name
 from ndsb.support.wording import name_some
@@ -29,8 +31,8 @@ from ndsb.support.wording import name_some
 DWC, OBIS = "http://rs.tdwg.org/dwc/terms/", "http://rs.iobis.org/obis/terms/"
 NERC, WORMS = "http://vocab.nerc.ac.uk/collection/", "urn:lsid:marinespecies.org:taxname:"
 PREDICTED, VALIDATED = "PredictedByMachine", "ValidatedByHuman"
-ML_IN_M3, UM3_IN_MM3, SECONDS_IN_A_DAY = 1e6, 1e9, 86_400
-BIOVOLUME = 4  # among an image's sizes
+ML_IN_M3, UM3_IN_MM3 = MILLILITRES_IN["m3"], 1e9
+BIOVOLUME = list(SIZES).index("biovolume")
 # A column of scientific names is often filled from the classes' own.
 NO_TAXON = re.compile(
     r"(detrit(us|al)|debris|dirt|art[ei]fact|bubble|bead|fib(er|re)|fa?ec(es|al)|bad_?focus|blurry|junk|mix|other"
@@ -183,7 +185,7 @@ class _Archive:
     def _doubts(self, sample: SampleCounts, column: int) -> list[str]:
         doubts = {
             "not corrected for the classifier's mistakes": not sample.corrected,
-            "the model had few labelled images of this class": self.results.counts.few_labels[column],
+            FEW_LABELS: self.results.counts.few_labels[column],
         }
         return [doubt for doubt, holds in doubts.items() if holds]
 
@@ -275,7 +277,7 @@ def _event(sample: SampleCounts) -> list[str]:
 def _date(sample: Sample) -> str:
     """One moment or a range. Midnight is what a date without a time was read as, so it is not stated."""
     times = list(dict.fromkeys(int(time) for time in (sample.time, sample.end) if time is not None))
-    form = "%Y-%m-%dT%H:%M:%SZ" if any(time % SECONDS_IN_A_DAY for time in times) else "%Y-%m-%d"
+    form = "%Y-%m-%dT%H:%M:%SZ" if any(time % DAY for time in times) else "%Y-%m-%d"
     return "/".join(moment(time).strftime(form) for time in times)
 
 

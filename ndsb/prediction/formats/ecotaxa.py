@@ -23,7 +23,7 @@ FILE_COLUMN, SCORE_COLUMN = "img_file_name", "object_ndsb_score"
 OPEN_STATUSES = ("", "predicted")
 
 
-def prepare(out: Path, listing: Listing, classes: list[str]) -> Writer:
+def prepare(listing: Listing, classes: list[str]) -> Writer:
     for name in (name for names in (classes, listing.samples, (record.id for record in listing)) for name in names):
         if len(as_text(name)) > LONGEST_FIELD:
             raise UserError(f"EcoTaxa takes no name of over {LONGEST_FIELD} characters. Shorten {name}.")

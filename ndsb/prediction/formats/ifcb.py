@@ -22,7 +22,7 @@ KIND = "ifcb"
 LAYOUT_VERSION = "v3"
 
 
-def prepare(folder: Path, listing: Listing, classes: list[str]) -> Writer:
+def prepare(folder: Path, listing: Listing) -> Writer:
     files = {folder / f"{name}_class.h5": (name, images) for name, images in _images_by_bin(listing).items()}
     # Asked first because it seldom reads the file, and a season's are gigabytes.
     sources = {path: made_from(path) for path in files}

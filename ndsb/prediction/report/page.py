@@ -13,6 +13,7 @@ from ndsb.evaluation.report.pictures import data_uri
 from ndsb.evaluation.report.rendering import without_place, write_page
 from ndsb.inference.abundance import Estimate
 from ndsb.model.calibration import UNCLASSIFIED
+from ndsb.prediction.measuring import SIZES
 from ndsb.prediction.report.season import Season
 from ndsb.prediction.report.spectra import spectra, usual_diameters
 from ndsb.prediction.report.timeline import Timeline, period_starts
@@ -23,7 +24,7 @@ WIDE, LOW, HALF, SMALL = "wide", "low", "half", "small"
 CHART_SIZES = {WIDE: (1140, 220), LOW: (1140, 80), HALF: (440, 240), SMALL: (320, 120)}
 N_COLOURS, PICTURES_OF_A_CLASS, PICTURE_SIDE = 8, 5, 80
 CLASSES_NAMED_IN_A_SAMPLE, MOST_SAMPLES_WITH_BARS, SAMPLES_IN_A_FOLD = 3, 500, 200
-DIAMETER = 1  # among an image's sizes
+DIAMETER = list(SIZES).index("esd")
 
 
 class Card(NamedTuple):

@@ -9,9 +9,8 @@ import numpy as np
 
 from ndsb.evaluation.report.charts import Axis, Chart, Shape, axis_to, share_axis
 from ndsb.inference.abundance import Estimate
-from ndsb.support.dates import moment
+from ndsb.support.dates import DAY, HOUR, WEEK, moment
 
-HOUR, DAY, WEEK = 3600, 86_400, 7 * 86_400
 # What a mark may stand for, where the samples are too many to have one each.
 PERIODS = {
     **{1: "a second", 60: "a minute", 600: "10 minutes", HOUR: "an hour", 3 * HOUR: "3 hours", 6 * HOUR: "6 hours"},

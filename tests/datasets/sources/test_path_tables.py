@@ -7,7 +7,7 @@ import pytest
 from instrument_files import flat, write_ecotaxa
 from PIL import Image
 
-from ndsb.datasets import Preprocessing, UnreadableImage, list_images, load_dataset
+from ndsb.datasets import Preprocessing, UnreadableImage, list_images, load_dataset, select_images
 from ndsb.errors import UserError
 
 
@@ -85,7 +85,8 @@ def test_ecotaxa_gives_each_validated_objects_first_image_and_its_category_id(da
     assert note.endswith("not being validated: 2.") and len(read(data, labelled=False)[0]) == 4
     dataset = load_dataset([data], Preprocessing(4), False)
     assert (dataset.samples, dataset.category_ids) == (["s1", "s2"], {"Cératium": "11", "other<Biota": "22"})
-    assert load_dataset([data], Preprocessing(4), False, merges={"Cératium": "x"}).category_ids == {"other<Biota": "22"}
+    merged = load_dataset(select_images([data], merges={"Cératium": "x"}), Preprocessing(4), False)
+    assert merged.category_ids == {"other<Biota": "22"}
 
 
 def test_labels_that_differ_only_in_case_are_pointed_out(data):
