@@ -81,6 +81,14 @@ def test_a_table_may_give_whole_paths_inside_its_folder_and_outside(tmp_path, sp
     assert [record.read().shape for record in listing] == [(9, 9)] * 2
 
 
+def test_a_table_that_was_listed_can_be_replaced(tmp_path):
+    write_images(tmp_path, "1.png")
+    (table := tmp_path / "labels.csv").write_text("path,label\n1.png,a\n")
+    assert len(list_images([tmp_path], labelled=True, note=print)) == 1
+    files.write_bytes(table, b"new")
+    assert table.read_bytes() == b"new"
+
+
 def test_a_file_that_a_table_spells_in_another_case_is_one_image(tmp_path):
     write_images(tmp_path, "First.png", "second.png")
     if not (tmp_path / "FIRST.PNG").exists():

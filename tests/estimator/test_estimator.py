@@ -25,7 +25,7 @@ from ndsb.estimator.inputs import as_images, read_picture
 from ndsb.recipes.reading import Source
 from ndsb.recipes.resolving import resolve
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "estimator.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "estimator.md").read_text("utf-8")
 LINEAR = {"network": "layers", "layers": [{"type": "logistic"}], "side": 8, "learning_rate": 0.05}
 GREY = np.random.default_rng(0).integers(0, 256, (9, 7), np.uint8)
 COLOUR = np.dstack([GREY, GREY // 2, np.ones_like(GREY)])

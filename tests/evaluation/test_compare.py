@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
+from systems import IS_WINDOWS
 from tiny_run import tiny_run
 
 from ndsb.compare import main
@@ -39,16 +40,17 @@ def test_two_runs_are_paired_on_the_images_that_they_share(tmp_path, capsys):
 
 
 def test_seeds_give_a_spread_and_a_page_with_all_their_curves(tmp_path, capsys):
-    for name, probabilities in {"<b>": [0.6, 0.61, 0.62], "wide": [0.9, 0.91, 0.92]}.items():
+    markup = "&copy" if IS_WINDOWS else "<b>"  # Windows has no folder with < in its name.
+    for name, probabilities in {markup: [0.6, 0.61, 0.62], "wide": [0.9, 0.91, 0.92]}.items():
         for seed, probability in enumerate(probabilities):
             stored_run(tmp_path / name / f"seed-{seed}", [probability] * 4, seed=seed, data=[str(tmp_path / name)])
-    command = [str(tmp_path / "<b>"), str(tmp_path / "wide"), f"--out={tmp_path / 'c.html'}"]
+    command = [str(tmp_path / markup), str(tmp_path / "wide"), f"--out={tmp_path / 'c.html'}"]
     assert main(command) == main(command) == 0
     losses, said = -np.log([0.9, 0.91, 0.92]), capsys.readouterr().out
     scores, difference = row_of(said, command[1])[:2]
     assert scores.startswith(f"4 {losses.mean():.3f} +/- {losses.std(ddof=1):.3f}") and difference.endswith("better")
     page = (tmp_path / "c.html").read_text("utf-8")
-    assert page.count("<polyline") == 18 and "<b>" not in page and str(tmp_path) not in page
+    assert page.count("<polyline") == 18 and markup not in page and str(tmp_path) not in page
 
 
 def test_the_interval_covers_equal_recipes_whose_seeds_differ():

@@ -172,7 +172,7 @@ def test_images_that_do_not_suit_the_model_get_the_fine_tuning_command(
     statistics = FeatureStatistics(np.zeros((6, 6), np.float32), np.full((1, 6), distance, np.float32))
     assert evaluate(tiny.data, models=[variant(tiny, tmp_path / "m.h5", statistics=statistics)]) == 0
     assert metrics_in(out)["n_novel"] == n_novel
-    assert (f"--init {tmp_path / 'm.h5'}" in capsys.readouterr().err) == (n_novel > 0)
+    assert (f"--init {tmp_path.as_posix()}/m.h5" in capsys.readouterr().err) == (n_novel > 0)
     assert ("needs fine-tuning" in (out / "report.html").read_text("utf-8")) == (n_novel > 0)
 
 

@@ -23,7 +23,7 @@ def test_macro_f1_is_scikit_learns_over_the_labelled_classes():
     rng = np.random.default_rng(0)
     labels, answers = rng.integers(6, size=200), rng.integers(1, 8, size=200)
     scores = class_scores(labels, answers, 9)
-    expected = precision_recall_fscore_support(labels, answers, labels=range(9), zero_division=np.nan)
+    expected = precision_recall_fscore_support(labels, answers, labels=range(9), average=None, zero_division=np.nan)
     np.testing.assert_allclose([scores.precision, scores.recall], expected[:2])
     assert scores.macro_f1 == pytest.approx(f1_score(labels, answers, labels=range(6), average="macro"))
 

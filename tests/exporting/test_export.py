@@ -214,7 +214,7 @@ def test_the_manuals_script_predicts_as_we_do_without_importing_ndsb(tiny, uncom
     assert export.main(["model.h5", "--out", "plankton.onnx"]) == 0
     assert predict.main(["images", "--model", "model.h5", "--views", "1", "--format", "kaggle", "--out", "p.csv"]) == 0
 
-    script = re.search(r"```python\n(.*?)```", (DOCS / "onnx.md").read_text(), re.DOTALL)[1]
+    script = re.search(r"```python\n(.*?)```", (DOCS / "onnx.md").read_text("utf-8"), re.DOTALL)[1]
     Path("classify.py").write_text(f"import sys; sys.modules.update(ndsb=None, onnx=None)\n{script}")
     command = [sys.executable, "-X", "utf8", "classify.py", "plankton.onnx", *paths]
     lines = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.splitlines()
@@ -228,7 +228,7 @@ def test_the_manuals_script_predicts_as_we_do_without_importing_ndsb(tiny, uncom
 
 def test_a_python_network_is_exported_only_when_its_file_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    code = re.search(r"```python\n(.*?)```", (DOCS / "recipes.md").read_text(), re.DOTALL)[1]
+    code = re.search(r"```python\n(.*?)```", (DOCS / "recipes.md").read_text("utf-8"), re.DOTALL)[1]
     Path("mine.py").write_text(code)
     exec(code, names := {})
     random_model(names["build"], Preprocessing(names["settings"]["side"]))[0].save(Path("model.h5"))

@@ -82,7 +82,7 @@ def test_an_input_unlike_anything_learnt_gets_the_fine_tuning_command(tiny, mode
     far = FeatureStatistics(np.eye(6, dtype="float32"), np.full((1, 6), 99, "float32"))
     assert main([str(tiny.data), model(statistics=far), "--out=out.csv"]) == 0
     assert doubts(tmp_path / "out.csv") == {("unclassified", "unclassified", "Cératium", "novel")}
-    assert f"ndsb train LABELLED --recipe fast --init {tmp_path}/m.h5 --minutes 5" in capsys.readouterr().err
+    assert f"ndsb train LABELLED --recipe fast --init {tmp_path.as_posix()}/m.h5 --minutes 5" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("usual", "warns"), [([0.4] * 3, True), ([0.4, 0.6, 0.4], False), (None, False)])

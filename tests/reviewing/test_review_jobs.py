@@ -99,7 +99,7 @@ def test_a_training_set_is_mended_and_train_keeps_the_rest_of_it(tmp_path):
 
 
 def test_the_labels_in_an_inputs_own_table_count_and_can_be_renamed_or_removed(data, tmp_path):
-    first, second, third = map(str, sorted(data.glob("st1/cop*"))[:3])
+    first, second, third = (path.as_posix() for path in sorted(data.glob("st1/cop*"))[:3])
     (tmp_path / "set.csv").write_text(f"path,label\n{first},old\n{second},old\n{third},\n")
     with reviewing(tmp_path / "set.csv", tmp_path / "labels.csv") as review:
         assert review.state()["classes"] == [["old", 2]]

@@ -70,7 +70,7 @@ def test_an_interrupted_ensemble_says_how_to_go_on_and_is_no_model_yet(ensemble,
 
     monkeypatch.setattr("ndsb.training.run._finish", interrupt)
     assert train.main([*command, f"--out={tmp_path / 'run'}"]) == 130
-    assert capsys.readouterr().err.endswith(f"same command with --resume --out {tmp_path / 'run'}\n")
+    assert capsys.readouterr().err.endswith(f"same command with --resume --out {tmp_path.as_posix()}/run\n")
     assert predict.main([str(data), f"--model={tmp_path / 'run'}", f"--out={tmp_path / 'out.csv'}"]) == 2
     assert "unfinished" in capsys.readouterr().err
     assert train.main([str(data), f"--init={run}", f"--out={tmp_path / 'next'}"]) == 2
