@@ -8,7 +8,7 @@ from ndsb.errors import UserError
 from ndsb.recipes.reading import HEADER, Rank, Source, as_toml, read_source
 from ndsb.recipes.resolving import resolve
 from ndsb.recipes.settings import PLACES, Recipe
-from ndsb.support.files import lock_or_refuse, write_bytes
+from ndsb.support.files import delete_partials, lock_or_refuse, write_bytes
 from ndsb.support.run_files import CHECKPOINT, HISTORY, MODEL, RECIPE, SCORE_FILES
 
 RUNS = Path("runs")
@@ -71,8 +71,7 @@ def claim(folder: Path | None, recipe: Recipe, resume: bool) -> Iterator[Path]:
             check_free(folder)
             write_recipe(folder, recipe)
         for name in (RECIPE, MODEL, CHECKPOINT, HISTORY, *SCORE_FILES):
-            for left_by_a_kill in folder.glob(f".{name}.*.partial"):
-                left_by_a_kill.unlink()
+            delete_partials(folder / name)
         yield folder
 
 

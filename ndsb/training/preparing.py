@@ -55,8 +55,8 @@ def prepare(
     merges, labels = (Path(name) if name else None for name in (recipe.classes, recipe.labels))
     images = select_images(data, merges=merges, labels=labels)
     colour = have_colour(images.records) if recipe.colour == "auto" else recipe.colour
-    way = begun.preprocessing if begun else Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
-    dataset = _announced(load_dataset(images, way, show), say)
+    preprocessing = begun.preprocessing if begun else Preprocessing(recipe.side, recipe.fit, recipe.trim, colour)
+    dataset = _announced(load_dataset(images, preprocessing, show), say)
     if len(dataset.classes) < 2:
         raise UserError(
             f"There is only one class, {dataset.classes[0]}. Name a folder that holds two or more class folders."
@@ -64,9 +64,9 @@ def prepare(
     split = checkpoint.split_of(recipe, dataset) if checkpoint else choose_split(recipe, dataset, models)
     _describe(recipe, dataset, split, bool(models), say)
     if begun:  # The loop takes its weights from the checkpoint.
-        model, network = begun, new_network(begun.layers, build, way, dataset.classes, recipe.seed)
+        model, network = begun, new_network(begun.layers, build, preprocessing, dataset.classes, recipe.seed)
     else:
-        model, network = first_model(recipe, way, dataset.classes, build, earlier)
+        model, network = first_model(recipe, preprocessing, dataset.classes, build, earlier)
         if earlier and recipe.takes_network and (gone := sorted({*earlier.classes} - {*dataset.classes})):
             say(
                 f"Classes of --init that are dropped, since the data has none of them ({len(gone)}): {name_some(gone)}."
@@ -78,8 +78,9 @@ def prepare(
         say("The teachers are labelling the images.")
         ask = partial(ask_teachers, teachers, dataset.classes, recipe.teacher_temperature, show)
         soft = ask(images, dataset, split.training)
-    if teachers and (places := list(map(Path, recipe.unlabelled))):
-        pool = _announced(load_dataset(others := select_images(places, labelled=False), way, show), say)
+    if teachers and recipe.unlabelled:
+        others = select_images(list(map(Path, recipe.unlabelled)), labelled=False)
+        pool = _announced(load_dataset(others, preprocessing, show), say)
         usable = np.flatnonzero(~matches(pool.fingerprints, np.delete(dataset.fingerprints, split.training, axis=0)))
         if not len(usable):
             raise UserError("Every unlabelled image is a copy of a held-out one. Name other images.")

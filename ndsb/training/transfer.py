@@ -26,30 +26,30 @@ def settings_of(init: str) -> dict[str, Any]:
 def new_network(
     layers: Layers,
     build: Builder | None,
-    way: Preprocessing,
+    preprocessing: Preprocessing,
     classes: list[str],
     seed: int,
     coming: Collection[str] = (),
 ) -> Network:
     if (source := layers or build) is None:
         raise UserError("The recipe has no layers. List them, or name the file that builds them with --recipe FILE.py.")
-    return Network(source, way.side, len(classes), seed, channels=way.shape[0], coming=coming)
+    return Network(source, preprocessing.side, len(classes), seed, channels=preprocessing.shape[0], coming=coming)
 
 
 def first_model(
-    recipe: Recipe, way: Preprocessing, classes: list[str], build: Builder | None, earlier: Model | None
+    recipe: Recipe, preprocessing: Preprocessing, classes: list[str], build: Builder | None, earlier: Model | None
 ) -> tuple[Model, Network]:
     """The model before its first step, and its network."""
     if earlier and recipe.takes_network and earlier.layers and build:
         raise UserError("`build` has no effect, since --init brings its own network. Add --set init_layers=conv.")
     layers, published = (earlier.layers, {}) if earlier and recipe.takes_network else recipe.start()
-    network = new_network(layers, build, way, classes, recipe.seed, published)
+    network = new_network(layers, build, preprocessing, classes, recipe.seed, published)
     if not layers:
         _check_built(recipe, network)
     _copy(_fitting(published, network), network)
     if earlier:
         _copy(_whole(earlier, network, classes) if recipe.takes_network else _convolutions(earlier, network), network)
-    return Model(layers, way, recipe.pixel_scale, classes, get_values(network.variables)), network
+    return Model(layers, preprocessing, recipe.pixel_scale, classes, get_values(network.variables)), network
 
 
 def _check_built(recipe: Recipe, network: Network) -> None:
