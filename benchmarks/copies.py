@@ -1,8 +1,9 @@
 """How well copies are recognised, and whether a folder full of them still gets an honest score.
 
-python benchmarks/copies.py DATA [TRAINING OPTIONS]
+python benchmarks/copies.py DATA [--frames] [TRAINING OPTIONS]
 
 With options for `ndsb train`, it also trains on originals and copies under unrelated names, and scores fresh images.
+With --frames, the copies are further frames of the same organism, without times.
 """
 
 import io
@@ -18,7 +19,7 @@ from PIL import Image
 from ndsb import evaluate, train
 from ndsb.datasets import copy_groups, fingerprint, matches, read_records
 
-COPIED, CLASSES, EACH = 400, 30, 60
+COPIED, CLASSES, EACH, FRAMES = 400, 30, 60, 4
 
 
 def copies(picture: np.ndarray, rng: np.random.Generator) -> dict[str, Image.Image]:
@@ -41,6 +42,21 @@ def copies(picture: np.ndarray, rng: np.random.Generator) -> dict[str, Image.Ima
     }
 
 
+def frames(picture: np.ndarray, rng: np.random.Generator) -> dict[str, Image.Image]:
+    """Each is a little turned, stretched, moved and faded, and has noise of its own."""
+    image, made = Image.fromarray(picture).convert("L"), {}
+    background = int(np.median(np.asarray(image)[[0, -1]]))
+    for number in range(FRAMES):
+        turned = image.rotate(rng.normal(0, 6), Image.Resampling.BILINEAR, expand=True, fillcolor=background)
+        stretch, (before, after) = np.eye(2) + rng.normal(0, 0.03, (2, 2)), rng.integers(0, 4, (2, 2))
+        shift = np.divide(turned.size, 2) - stretch @ (np.divide(image.size, 2) + before)
+        size, mapping = tuple((image.size + before + after).tolist()), np.column_stack([stretch, shift]).ravel()
+        moved = turned.transform(size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR, fillcolor=background)
+        ink = (np.asarray(moved, float) - background) * rng.uniform(0.9, 1.1) + rng.normal(0, 2, size[::-1])
+        made[f"frame {number}"] = Image.fromarray((background + ink).clip(0, 255).astype(np.uint8))
+    return made
+
+
 def as_jpeg(image: Image.Image) -> np.ndarray:
     image.save(buffer := io.BytesIO(), "JPEG", quality=75)
     return np.asarray(Image.open(buffer))
@@ -61,6 +77,7 @@ def recognition(records: list, rng: np.random.Generator) -> None:
 
 
 def honesty(records: list, rng: np.random.Generator, folder: Path, options: list[str]) -> None:
+    make, options = (frames, options[1:]) if options[0] == "--frames" else (copies, options)
     labels = np.array([record.label for record in records])
     names, sizes = np.unique(labels, return_counts=True)
     for name in names[np.argsort(-sizes)[:CLASSES]]:
@@ -68,7 +85,7 @@ def honesty(records: list, rng: np.random.Generator, folder: Path, options: list
             (folder / part / name).mkdir(parents=True)
         for number, row in enumerate(rng.permutation(np.flatnonzero(labels == name))[: 2 * EACH]):
             picture = records[row].read()
-            part, more = ("fresh", []) if number % 2 else ("copied", copies(picture, rng).values())
+            part, more = ("fresh", []) if number % 2 else ("copied", make(picture, rng).values())
             for image in (Image.fromarray(picture).convert("L"), *more):
                 image.save(folder / part / name / f"{rng.integers(10**12)}.jpg")
     train.main([str(folder / "copied"), f"--out={folder / 'claimed'}", *options])

@@ -2,8 +2,9 @@
 
     python benchmarks/counts.py SETS WORK
 
-SETS holds zoolake, northsea, whoi, protists and ndsb, each as a folder of classes; of ndsb, the winners' validation
-images are enough. WORK keeps the runs and their answers, so only the first call takes long.
+SETS holds zoolake, northsea, vliz, whoi, protists and ndsb, each as a folder of classes. Of ndsb, take the winners'
+validation images. Of vliz, take every third class in sorted order, from the first, and of those the images whose UUID
+begins with 0 or 1. WORK keeps the runs and their answers, so only the first call takes long.
 docs/reference/counts.md explains the tables.
 """
 
@@ -11,10 +12,12 @@ import argparse
 import dataclasses
 import re
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from ndsb import train
 from ndsb.datasets import load_dataset, matches
@@ -43,17 +46,25 @@ CASES = {
     "zoolake-2019-weak": Case("zoolake", "^2019", 3000, False, weak(2)),
     "northsea-2017": Case("northsea", "2017", 3000, True, weak(6)),
     "northsea-2018-weak": Case("northsea", "2018", 3000, False, weak(2)),
+    "vliz-bright": Case("vliz", "^(18[5-9]|19|2)", 3000, True, weak(8)),
+    "vliz-dark-weak": Case("vliz", "^(0|1[0-5]|16[0-4])", 3000, False, weak(3)),
 }
 MERGES = {
     "rotifers": "asplanchna brachionus conochilus kellicottia keratella_cochlearis keratella_quadrata polyarthra "
     "synchaeta trichocerca",
     "cladocerans": "bosmina daphnia diaphanosoma leptodora",
-    "copepods": "cyclops eudiaptomus nauplius copepod copepod_egg_clump",
-    "diatoms": "asterionella fragilaria diatom_chain",
+    "copepods": "cyclops eudiaptomus nauplius copepod copepod_egg_clump Copepoda_adult Crustacea Zooplankton",
+    "diatoms": "asterionella fragilaria diatom_chain Guinardia_flaccida Eucampia Stephanopyxis "
+    "Lithodesmium_undulatum Bellerochea_horologicalis Brockmanniella_brockmannii Pennate_Diatom_colony "
+    "Bacillariophyceae_type1_colony Plagiogrammopsis+Bellerochea_malleus",
+    "single diatoms": "Actinoptychus Aulacodiscus_argus Cerataulus_granulata Diploneis Hobaniella_longicruris "
+    "Odontella_rhombus_f._trigona Thalassiosira+Porosira Triceratium_favus",
+    "chaetoceros": "Chaetoceros_affinis Chaetoceros_socialis",
     "cyanobacteria": "aphanizomenon maybe_cyano filament",
-    "dinoflagellates": "ceratium dinoflagellate dinophysis protoperidinium",
+    "dinoflagellates": "ceratium dinoflagellate dinophysis protoperidinium Protoperidinium Tripos "
+    "Noctiluca_scintillans",
     "molluscs": "bivalve gastropoda",
-    "debris": "dirt copepod_skins daphnia_skins clumps detritus",
+    "debris": "dirt copepod_skins daphnia_skins clumps detritus Detritus Remnant",
 }
 GROUP_OF = {name: group for group, names in MERGES.items() for name in names.split()}
 SAMPLES_OF_SIZE = {30: 200, 300: 100, 3_000: 40, 30_000: 10}
@@ -74,9 +85,12 @@ class Answers(NamedTuple):
         return Answers(*(part[rows] for part in self))
 
 
+@cache
 def sample_of(image):
-    """zoolake's day, or northsea's station."""
+    """zoolake's day, or northsea's station. vliz's names say nothing, but the lamp's brightness differs by run."""
     name = Path(image).name.replace(" ", "_")
+    if name.startswith("ecotaxa_"):
+        return f"{np.median(np.asarray(Image.open(image).convert('L'))[[0, -1]]) // 5 * 5:03.0f}"
     if name.startswith("SPC"):
         return time.strftime("%Y-%m-%d", time.gmtime(int(name.split("-")[3]) / 1e6))
     return (re.search(r"(IHLS|BUC).*(?=_\d+)", name) or [name])[0]
@@ -104,6 +118,7 @@ def answers_of(ensemble, data, saved, most=None):
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(fresh))[:most])
         parts = [(answers.probabilities, answers.novelty) for _, answers in ensemble.batches(datasets, rows)]
         labels, ids = np.array(dataset.classes)[dataset.labels[rows]], np.array(dataset.ids)[rows]
+        ids = np.array([str(data / image) for image in ids])
         np.savez(saved, *map(np.concatenate, zip(*parts, strict=True)), labels, ids)
     return Answers(*np.load(saved).values())
 
@@ -185,7 +200,7 @@ def main():
     for name, case in [*CASES.items(), ("pretrained", None)]:
         ensemble = trained(name, case, sets, work) if case else load_ensemble([Path(name)])
         own_set, warned = case.set if case else "ndsb", []
-        for instrument in INSTRUMENTS:
+        for instrument in sorted({*INSTRUMENTS, own_set}):
             most = None if instrument == own_set else MOST_OF_AN_INSTRUMENT
             answers = answers_of(ensemble, sets / instrument, work / f"{name}.{instrument}.npz", most)
             if instrument == own_set:

@@ -17,10 +17,10 @@ _Z = ndtri((1 + COVERAGE) / 2)
 NOT_GIVEN = -2  # in place of a person's label, beside UNCLASSIFIED
 # Probabilities are read this many at a time, and a sample's mix is sought on as many.
 CHUNK = 16_384
-# The risk that counts are far off grows with signs that the pictures have changed, and with doubt in a changed mix.
-RISK_OF_CHANGE, RISK_OF_DOUBT = 3, 1.3
-# At full risk, so many times the sample may be hidden among the classes that have about this many images or more.
-HIDDEN, PLENTY = 1.6, 15
+# The risk that counts are far off grows so fast with doubt in a changed mix.
+RISK_OF_DOUBT = 1.4
+# A class with about this many images is plentiful. The fewer such classes a sample shows, the more one may hide.
+PLENTY = 16
 
 
 class Estimate(NamedTuple):
@@ -67,13 +67,14 @@ class Counter:
         labels, known = calibration.labels, len(calibration.priors)
         self._fitter, self._known, self._columns = MixtureFitter(calibration), known, (n_classes or known) + 1
         self._evidence = np.bincount(labels, minlength=known) + 1
-        self._usual_doubt = _doubt(calibration.probabilities) / len(labels)
+        # The share of images that would be wrong if each were labelled by a draw from its probabilities.
+        self._usual_doubt = 1 - np.square(calibration.probabilities).sum(dtype=np.float64) / len(labels)
         self._no_checks = Groups.of(np.zeros(0, int), np.zeros((0, self._columns)))
         errors = (self._read(sample).errors() for sample in whole_input if sample.has_checks)
         self._checks = reduce(Groups.plus, errors, self._no_checks)
 
     def count(self, sample: SampleImages) -> Estimate:
-        """In whole numbers. A person's labels and blank images are certain."""
+        """In tenths of an image. A person's labels and blank images are certain."""
         reading = self._read(sample)
         certain = np.bincount(reading.settled[reading.settled != NOT_GIVEN] % self._columns, minlength=self._columns)
         if not (total := len(rows := np.flatnonzero(reading.settled == NOT_GIVEN))):
@@ -88,8 +89,11 @@ class Counter:
             # Checks in other samples cannot vouch for this one, so the model's margins shrink only with its own.
             low = counts - np.hypot(below, borrowed * (value - low))
             value, high = counts, counts + np.hypot(above, borrowed * (high - value))
-        value = _whole_numbers(value, total)
-        low, high = np.floor(low).clip(0, value), np.ceil(high).clip(value, total)
+        # With fewer images than classes, most classes are absent, and whole numbers are nearer to the truth.
+        # Larger samples keep their fractions, so that a rare class still adds up over many of them.
+        value += (_rounded(value, total) - value) / (1 + (total / self._known) ** 2)
+        value = _rounded(10 * value, 10 * total) / 10
+        low, high = np.floor(low.clip(0, value)), np.ceil(high.clip(value, total))
         return Estimate(certain + value, certain + low, certain + high)
 
     def _read(self, sample: SampleImages) -> "_Reading":
@@ -98,30 +102,26 @@ class Counter:
     def _by_the_model(self, reading: "_Reading", rows: np.ndarray) -> Estimate:
         """For the images at `rows`."""
         total, mixture, familiar = len(rows), reading.mixture, rows[~reading.is_stranger[rows]]
-        sums, doubt = np.zeros((4, self._known)), 0.0
+        sums = np.zeros((3, self._known))
         for _, plain in reading.chunks(familiar):
-            adjusted = mixture.adjusted(plain)
-            parts = adjusted, plain, mixture.weighed(plain), adjusted * (1 - adjusted)
-            sums += [part.sum(axis=0, dtype=np.float64) for part in parts]
-            doubt += _doubt(plain) / len(familiar)
-        counts, variance = sums[0], sums[3].clip(0)
-        novel = rows[is_novel(reading.sample.novelty[rows])]
-        strangers, shared = (
-            np.bincount(reading.likeliest[novel[side]], minlength=self._known)
-            for side in (reading.is_stranger[novel], ~reading.is_stranger[novel])
-        )
+            sums[0] += mixture.adjusted(plain).sum(axis=0, dtype=np.float64)
+            sums[1:] += plain.sum(axis=0), np.einsum("ij,ij->j", plain, 1 - plain)
+        counts, summed, variance = sums.clip(0)
+        doubt, if_trusted = variance.sum() / max(1, len(familiar)), len(familiar) * mixture.trusted_shares
+        strangers = np.bincount(reading.likeliest[rows[reading.is_stranger[rows]]], minlength=self._known)
+        novel = is_novel(reading.sample.novelty[rows]).sum()
 
-        change = max(0, doubt - self._usual_doubt) + len(novel) / total
-        risk = np.tanh(RISK_OF_CHANGE * change + RISK_OF_DOUBT * np.sqrt(doubt) * mixture.departure)
-        # A class that the model misses may be as common as those that it sees.
-        hidden = risk * HIDDEN * total / max(1 / PLENTY, np.minimum(sums[1] / PLENTY, 1).sum())
-        unsure = 1 / self._evidence
-        low = (sums[:3].min(axis=0) - shared) * (1 - risk) * (1 - unsure) - _Z * np.sqrt(variance)
-        high = np.maximum(sums[:3].max(axis=0), counts * (1 + unsure)) + strangers + hidden + _Z * np.sqrt(variance + 1)
+        change = max(0, doubt - self._usual_doubt) + novel / total
+        risk = np.tanh(change + RISK_OF_DOUBT * np.sqrt(doubt * mixture.departure))
+        hidden = risk * total * PLENTY / max(1 / PLENTY, np.minimum(summed / PLENTY, 1).sum()) ** 2
+        # However large the sample, the model's errors are known only as well as the calibration images show them.
+        unsure, chance = 1 / self._evidence, _Z * np.sqrt(variance * (1 + total / self._evidence.sum()) + 1)
+        low = np.minimum(counts, if_trusted) * (1 - risk) * (1 - unsure) - chance
+        high = np.maximum(counts * (1 + unsure), if_trusted) + strangers + hidden + chance
 
         estimate = np.zeros((3, self._columns))
         estimate[:, : self._known] = counts, low, high
-        estimate[0, -1], estimate[2, self._known :] = total - len(familiar), len(novel) + risk * total
+        estimate[0, -1], estimate[2, self._known :] = total - len(familiar), novel + risk * total
         return Estimate(*estimate)
 
 
@@ -144,7 +144,7 @@ class _Reading:
         n_novel, n_all = (np.bincount(self.likeliest[some], minlength=known) for some in (novel, ~blank))
         self.is_stranger = blank | novel & (2 * n_novel > n_all + TRUSTED_IMAGES)[self.likeliest]
         familiar = np.flatnonzero(~self.is_stranger)
-        self.mixture = Mixture(np.ones(known, np.float32), 0, 0, 0, 0)
+        self.mixture = Mixture(np.ones(known, np.float32), 0, 0, np.zeros(known))
         for _, probabilities in self.chunks(familiar[:: len(familiar) // CHUNK + 1]):
             self.mixture = fitter.fit(probabilities)
 
@@ -176,13 +176,8 @@ class _Reading:
             yield some, kind * self._columns + self.likeliest[some], shares
 
 
-def _doubt(probabilities: np.ndarray) -> float:
-    """How many of these images would be wrong if each were labelled by a draw from its probabilities."""
-    return max(0.0, len(probabilities) - float(np.square(probabilities).sum(dtype=np.float64)))
-
-
-def _whole_numbers(counts: np.ndarray, total: int) -> np.ndarray:
-    """Rounded so that they keep their total: the largest remainders go up."""
+def _rounded(counts: np.ndarray, total: int) -> np.ndarray:
+    """Whole numbers that keep their total: the largest remainders go up."""
     whole = np.floor(counts)
     whole[np.argsort(whole - counts, kind="stable")[: total - int(whole.sum())]] += 1
     return whole

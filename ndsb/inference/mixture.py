@@ -8,14 +8,13 @@ from ndsb.model.calibration import Calibration
 
 # What the model expects of itself counts as this many labelled images of each class.
 TRUSTED_IMAGES = 5
-# Under a power of 1, a class that is favoured only slightly, but in every image, could take over a whole sample.
-POWER, STEPS = 0.95, 20
+STEPS, CALIBRATING_STEPS = 12, 60
 # Trust falls to 1/e where the misfit, in units of chance, is this many times the departure from the training mix.
-TOLERATED_MISFIT = 3.5
+TOLERATED_MISFIT = 3.4
 # However many the images, so much misfit is always suspected, and twice as much is put down to chance.
 LEAST_MISFIT = 0.006
-# Distrusted probabilities move towards the likeliest labels, by this share of the departure and the misfit.
-SHARPENING = 0.14
+# The counts move towards those of the likeliest labels, by this share of the departure and the misfit.
+SHARPENING = 0.12
 # The misfit is measured on the commonest classes, which keeps its cost linear.
 MOST_COMPARED, RIDGE = 128, 0.1
 # No class is ever ruled out, and products stay clear of float32's slow subnormal numbers.
@@ -26,21 +25,16 @@ class Mixture(NamedTuple):
     """How to read the probabilities of one sample."""
 
     weights: np.ndarray  # how much likelier each class is in this sample than the model takes it to be
-    trust: float  # in those weights, from 0 to 1
-    sharpening: float  # the rest goes this far from the probabilities towards the likeliest labels
+    sharpening: float  # how far the weighed probabilities move towards the likeliest labels, from 0 to 1
     departure: float  # of the summed probabilities from the training mix, from 0 to 2
-    misfit: float  # its squared distance from a mixture of the classes, where that of a single image is about 1
-
-    def weighed(self, probabilities: np.ndarray) -> np.ndarray:
-        """What `floored` probabilities would be if the weights were fully trusted."""
-        weighed = probabilities * self.weights
-        return weighed / weighed.sum(axis=1, keepdims=True)
+    trusted_shares: np.ndarray  # the mix, if nothing else had changed
 
     def adjusted(self, probabilities: np.ndarray) -> np.ndarray:
         """Our best reading of `floored` probabilities. Its column sums are the estimated counts."""
-        distrust = 1 - self.trust
-        adjusted = self.trust * self.weighed(probabilities) + distrust * (1 - self.sharpening) * probabilities
-        adjusted[np.arange(len(adjusted)), probabilities.argmax(axis=1)] += distrust * self.sharpening
+        adjusted = probabilities * self.weights
+        likeliest = adjusted.argmax(axis=1)
+        adjusted *= (1 - self.sharpening) / adjusted.sum(axis=1, keepdims=True)
+        adjusted[np.arange(len(adjusted)), likeliest] += self.sharpening
         return adjusted
 
 
@@ -59,7 +53,7 @@ class MixtureFitter:
         expected = everywhere + max(0, 1 - everywhere.sum()) * self._priors
         # The mix that the model assumes: the one under which the calibration images are counted right.
         labelled, assumed = np.bincount(calibration.labels, minlength=n_classes), expected
-        for _ in range(3 * STEPS):
+        for _ in range(CALIBRATING_STEPS):
             counted = _sums(held_out, (labelled + self._pseudocounts) / assumed)
             assumed = (assumed * counted + TRUSTED_IMAGES * expected) / (labelled + TRUSTED_IMAGES)
             assumed /= assumed.sum()
@@ -78,22 +72,24 @@ class MixtureFitter:
     def fit(self, probabilities: np.ndarray) -> Mixture:
         """For the `floored` probabilities of one image or more."""
         total, summed = len(probabilities), probabilities.sum(axis=0, dtype=np.float64)
-        # EM (Saerens et al., 2002): weigh the probabilities by the mix, sum them to a new mix, and repeat.
-        counts = summed
-        for _ in range(STEPS):
-            weights = self._unbiasing * ((counts + self._pseudocounts) / (total * self._priors)) ** POWER
-            counts = _sums(probabilities, weights)
-
         roots, logarithms = (part.mean(axis=0, dtype=np.float64) for part in self._roots_and_logarithms(probabilities))
         misfit = np.square(logarithms - roots @ self._slopes).sum() / self._scatter
         chance = 2 * LEAST_MISFIT + 1 / total + roots @ self._inverse @ roots
         departure = np.abs(summed / total - self._priors).sum() + LEAST_PROBABILITY
-        trust = np.exp(-(((misfit + LEAST_MISFIT) / chance / (TOLERATED_MISFIT * departure)) ** 2))
+        # Few calibration images leave much to chance, but never a misfit as large as a single image's, which is 1.
+        trust = np.exp(-(((misfit + LEAST_MISFIT) / chance / (TOLERATED_MISFIT * departure)) ** 4) - misfit)
+
+        # EM (Saerens et al., 2002): weigh the probabilities by the mix, sum them to a new mix, and repeat.
+        # Under a power below 1, a class that is favoured only slightly, but in every image, cannot take over.
+        counts, powers = summed, np.array([[trust], [1]])
+        for _ in range(STEPS):
+            weights = (self._unbiasing * (counts + self._pseudocounts) / (total * self._priors)) ** powers
+            counts = _sums(probabilities, weights)
 
         likeliest = np.bincount(probabilities.argmax(axis=1), minlength=len(summed))
         gap = np.abs(likeliest - summed).sum() / total + LEAST_PROBABILITY
         sharpening = min(1, SHARPENING * (departure + misfit) / gap)
-        return Mixture(weights.astype(np.float32), *map(float, (trust, sharpening, departure, misfit)))
+        return Mixture(weights[0].astype(np.float32), float(sharpening), float(departure), counts[1] / total)
 
     def _roots_and_logarithms(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         compared = probabilities.take(self._compared, axis=1)
@@ -106,5 +102,5 @@ def floored(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _sums(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The column sums after each row is multiplied by `weights` and scaled to add up to 1."""
-    return weights * ((1 / (probabilities @ weights.astype(np.float32))) @ probabilities)
+    """The column sums after each row is multiplied by `weights` and scaled to add up to 1, for each row of those."""
+    return weights * ((1 / (weights.astype(np.float32) @ probabilities.T)) @ probabilities)

@@ -62,6 +62,13 @@ def test_changed_pictures_do_not_become_a_bloom_of_a_rare_class(rng):
     assert all(covered(estimate, labels))
 
 
+def test_a_class_with_a_third_of_an_image_in_each_sample_adds_up(rng):
+    calibration, probabilities = calibration_of(rng), answers_for(rng, rng.choice(len(PRIORS), 6000, p=PRIORS))
+    samples = [SampleImages(part, np.zeros(40)) for part in np.split(probabilities, 150)]
+    values = np.array([estimate.value for estimate in estimate_counts(samples, calibration)])
+    assert values.sum(axis=1) == pytest.approx(40) and values[:, 7].sum() > 0.6 * 6000 * PRIORS[7]
+
+
 def test_fewer_labels_widen_a_classes_interval(rng):
     probabilities = answers_for(rng, rng.choice(len(PRIORS), 5000, p=PRIORS))
     few, many = (count(calibration_of(rng, size), probabilities) for size in (10, 1500))
@@ -126,4 +133,4 @@ def test_memory_holds_neither_a_large_sample_nor_a_table_of_classes_by_classes(r
     estimate = count(calibration, probabilities)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < probabilities.nbytes / 2 and estimate.value.sum() == 2000
+    assert peak < probabilities.nbytes / 2 and estimate.value.sum() == pytest.approx(2000)
