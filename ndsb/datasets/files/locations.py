@@ -122,6 +122,9 @@ def _handle(file: File, process: int) -> Handle:
 
 
 def open_stream(file: File) -> io.BufferedReader:
+    """A table on disk is not kept open, since on Windows nothing could then replace it."""
+    if isinstance(file.location, str) and os.path.getsize(file.location):
+        return open(file.location, "rb")
     return io.BufferedReader(Cursor(handle_of(file), 0), 2**16)
 
 
