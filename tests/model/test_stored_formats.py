@@ -60,8 +60,8 @@ def test_a_stored_model_predicts_and_a_stored_checkpoint_resumes_as_they_did(ver
     assert resumed["log_loss"] == pytest.approx(expected["resumed_log_loss"], abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["0.3.1-ended", "0.3.1-halfway", "0.3.1-fine-tuning"])
-def test_a_model_of_release_0_3_1_knows_what_it_learnt_and_scores_as_it_did(name, tmp_path):
+@pytest.mark.parametrize("name", ["0.3.1-ended", "0.3.1-halfway", "0.3.1-fine-tuning", "2-ended", "2-halfway"])
+def test_a_stored_model_knows_what_it_learnt_and_scores_as_it_did(name, tmp_path):
     expected = json.loads((STORED / name / "expected.json").read_text())
     assert (
         evaluate.main([draw_season(tmp_path / "new", 20), "--model", str(STORED / name), "--out", str(tmp_path)]) == 0
@@ -71,8 +71,10 @@ def test_a_model_of_release_0_3_1_knows_what_it_learnt_and_scores_as_it_did(name
     assert scores["log_loss"] == pytest.approx(expected["stored_log_loss"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["0.3.1-first-epoch", "0.3.1-halfway", "0.3.1-ended", "0.3.1-fine-tuning"])
-def test_a_run_of_release_0_3_1_resumes_on_the_split_that_it_began_with(name, tmp_path):
+@pytest.mark.parametrize(
+    "name", ["0.3.1-first-epoch", "0.3.1-halfway", "0.3.1-ended", "0.3.1-fine-tuning", "2-halfway"]
+)
+def test_a_stored_run_resumes_on_the_split_that_it_began_with(name, tmp_path):
     run = shutil.copytree(STORED / name, tmp_path / "run")
     expected = json.loads((run / "expected.json").read_text())
     first, start = (20, ["--init", str(STORED / "0.3.1-ended")]) if name.endswith("tuning") else (0, [])
