@@ -13,11 +13,11 @@ from ndsb.datasets.copies import components
 from ndsb.datasets.dataset import Dataset
 from ndsb.datasets.files.trees import printable
 from ndsb.errors import UserError
+from ndsb.support.dates import DAY, HOUR
 from ndsb.support.wording import name_some
 
 Sides: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp]]  # Sorted training and validation indices.
 
-DAY, HOUR = 86_400, 3_600
 # Frames of one organism follow each other, as do the copies that a script names after it. So runs are held out.
 RUN = 20
 LARGEST_UNIT = 0.35

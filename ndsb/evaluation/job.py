@@ -92,10 +92,9 @@ def write_evaluation(
 
 
 def _calibrated_on(ensemble: Ensemble, fingerprints: np.ndarray, held_apart: bool) -> np.ndarray:
-    """Most recipes hold images apart to calibrate on. The posts' two choose on their validation images instead."""
     found = np.zeros(len(fingerprints), bool)
     for model in (member.model for member in ensemble.members):
-        if model.calibration and bool(model.training.get("calibration")) == held_apart:
+        if model.calibration and model.was_calibrated_apart == held_apart:
             found |= matches(fingerprints, model.calibration.fingerprints)
     return found
 

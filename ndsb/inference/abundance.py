@@ -44,15 +44,9 @@ class SampleImages(NamedTuple):
         return self.spot_checked is not None and bool(self.spot_checked.any())
 
 
-def estimate_counts(
-    samples: Iterable[SampleImages], calibration: Calibration, n_classes: int | None = None
-) -> Iterator[Estimate]:
-    """For each sample, the images that truly belong to each class and, last, to none. `samples` is walked twice.
-
-    `n_classes` includes those that only a person named, which come after the model's.
-    """
-    counter = Counter(calibration, n_classes, samples)
-    return map(counter.count, samples)
+def estimate_counts(samples: Iterable[SampleImages], calibration: Calibration) -> Iterator[Estimate]:
+    """For each sample, the images that truly belong to each class and, last, to none. `samples` is walked twice."""
+    return map(CountEstimator(calibration, len(calibration.priors), samples).count, samples)
 
 
 def has_few_labels(calibration: Calibration) -> np.ndarray:
@@ -60,12 +54,15 @@ def has_few_labels(calibration: Calibration) -> np.ndarray:
     return np.bincount(calibration.labels, minlength=len(calibration.priors)) < TRUSTED_IMAGES
 
 
-class Counter:
-    """Counts sample after sample, for one model and with the spot checks of the `whole_input`."""
+class CountEstimator:
+    """Counts sample after sample, for one model and with the spot checks of the `whole_input`.
 
-    def __init__(self, calibration: Calibration, n_classes: int | None, whole_input: Iterable[SampleImages]) -> None:
+    `n_classes` includes those that only a person named, which come after the model's.
+    """
+
+    def __init__(self, calibration: Calibration, n_classes: int, whole_input: Iterable[SampleImages]) -> None:
         labels, known = calibration.labels, len(calibration.priors)
-        self._fitter, self._known, self._columns = MixtureFitter(calibration), known, (n_classes or known) + 1
+        self._fitter, self._known, self._columns = MixtureFitter(calibration), known, n_classes + 1
         self._evidence = np.bincount(labels, minlength=known) + 1
         # The share of images that would be wrong if each were labelled by a draw from its probabilities.
         self._usual_doubt = 1 - np.square(calibration.probabilities).sum(dtype=np.float64) / len(labels)

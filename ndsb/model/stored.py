@@ -56,6 +56,11 @@ class Model:
         """As many as its validation had."""
         return self.training.get("views", 1)
 
+    @property
+    def was_calibrated_apart(self) -> bool:
+        """Most recipes hold images apart to calibrate on. The posts' two use their validation images instead."""
+        return bool(self.training.get("calibration"))
+
     def network(self, build: Builder | None = None) -> Network:
         """Loading never runs code, so a network that was built in Python needs its `build` again."""
         source = self.layers or build

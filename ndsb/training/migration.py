@@ -75,7 +75,7 @@ def _split(recipe: Recipe, dataset: Dataset, samples: Sequence[str | None], earl
     if recipe.calibration:
         choices = [hold_out(training, min(recipe.calibration * len(training), 1500) / len(training), 0)]
         for model in earlier:
-            if model.calibration and model.training.get("calibration"):
+            if model.calibration and model.was_calibrated_apart:
                 theirs = training[upright_pairs(prints[training], model.calibration.fingerprints)[0]]
                 choices += [theirs] * (2 * len(theirs) < len(training))
         calibration = max((rows[~np.isin(groups[rows], groups[seen])] for rows in choices), key=len)

@@ -56,7 +56,7 @@ def _history(dataset: Dataset, earlier: Sequence[Model]) -> _History:
     learnt = matches(dataset.fingerprints, learnt_by(earlier))
     validated, calibrated = np.zeros((2, len(dataset)), bool)
     for model in earlier:
-        if model.calibration and model.training.get("calibration"):
+        if model.calibration and model.was_calibrated_apart:
             calibrated |= matches(dataset.fingerprints, model.calibration.fingerprints)
         if len(model.validation_fingerprints):
             validated |= matches(dataset.fingerprints, model.validation_fingerprints)

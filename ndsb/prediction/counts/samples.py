@@ -7,7 +7,7 @@ import numpy as np
 
 from ndsb.datasets import Sample
 from ndsb.datasets.labels import UNCLASSIFIED_NAME
-from ndsb.inference.abundance import NOT_GIVEN, Counter, Estimate, SampleImages, has_few_labels
+from ndsb.inference.abundance import NOT_GIVEN, CountEstimator, Estimate, SampleImages, has_few_labels
 from ndsb.model.calibration import Calibration
 from ndsb.prediction.counts.biomass import FORMULAS, carbon_of, class_totals
 from ndsb.prediction.counts.concentration import in_the_water
@@ -77,7 +77,7 @@ def count_samples(
     `formulas` names the carbon formula of the classes that have one.
     """
     fractions = (images for sample in samples for _, _, images in _fractions(sample))
-    counter = Counter(calibration, len(classes), fractions) if calibration else None
+    counter = CountEstimator(calibration, len(classes), fractions) if calibration else None
     # A lab may have taught the model a class of that very name. The two then share its row.
     names = list(dict.fromkeys([*classes, UNCLASSIFIED_NAME]))
     row_of = np.array([*range(len(classes)), names.index(UNCLASSIFIED_NAME)])
@@ -89,7 +89,9 @@ def count_samples(
     return Counts(names, thresholds, few, counter is not None, size_unit, counted)
 
 
-def _count(sample: SampleAnswers, counter: Counter | None, row_of: np.ndarray, formula_of: np.ndarray) -> SampleCounts:
+def _count(
+    sample: SampleAnswers, counter: CountEstimator | None, row_of: np.ndarray, formula_of: np.ndarray
+) -> SampleCounts:
     width, millilitres = len(formula_of), sample.facts.millilitres
     estimates, masses = {}, {}
     for factor, rows, images in _fractions(sample):
