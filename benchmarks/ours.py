@@ -26,7 +26,12 @@ def random_batch(recipe: Recipe, count: int) -> Batch:
 def training_job(recipe: Recipe, batch: Batch) -> Job:
     train, _ = compile_train(Network(recipe.describe(), recipe.side, N_CLASSES), recipe)
     targets = np.eye(N_CLASSES, dtype=np.float32)[batch[2]]
-    return lambda: train(*batch[:2], np.uint32(0), targets, np.float32(1e-3), np.float32(recipe.l2))
+    images, sizes = batch[:2]
+    if recipe.backend == "jax":  # A run keeps its images on the device.
+        import jax
+
+        images = jax.device_put(images)
+    return lambda: float(train(images, sizes, np.uint32(0), targets, np.float32(1e-3), np.float32(recipe.l2)))
 
 
 def forward_job(recipe: Recipe, batch: Batch) -> Job:

@@ -1,4 +1,4 @@
-"""The same work in PyTorch and ONNX Runtime, in each setting that might be their fastest."""
+"""The same work in PyTorch and ONNX Runtime, in each setting that might be their fastest, on the default device."""
 
 import io
 import itertools
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 import torch._inductor.config
 from networks import N_CLASSES
@@ -91,7 +90,18 @@ def _muon(weights: list[torch.Tensor]) -> Callable[[], None]:
     return step
 
 
+def _on_gpu() -> bool:
+    return torch.get_default_device().type == "cuda"
+
+
+def _compiled(model: nn.Module) -> Any:
+    """On a GPU, with CUDA graphs."""
+    return torch.compile(model, dynamic=False, mode="reduce-overhead" if _on_gpu() else None)
+
+
 def has_bfloat16() -> bool:
+    if _on_gpu():
+        return torch.cuda.is_bf16_supported()
     return torch.backends.cpu.get_cpu_capability() != "AVX2" and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
@@ -121,11 +131,11 @@ def training_jobs(
         else:
             nesterov = recipe.optimizer == "nesterov"
             optimiser = torch.optim.SGD(rest, 1e-3, 0.9, weight_decay=recipe.l2, nesterov=nesterov, fused=True)
-        muon_step, forward = _muon(inner), torch.compile(model, dynamic=False) if compile else model
+        muon_step, forward = _muon(inner), _compiled(model) if compile else model
 
         def step() -> float:
             model.zero_grad()
-            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
                 logits = forward(images, sizes)
             loss = functional.cross_entropy(logits.float(), labels.long().repeat(len(logits) // len(labels)))
             loss.backward()
@@ -142,23 +152,30 @@ def training_jobs(
 def forward_jobs(
     recipe: Recipe, batch: tuple[np.ndarray, ...], precisions: list[str], compiled: bool
 ) -> dict[str, Job]:
-    inputs = tuple(torch.tensor(array) for array in batch[:2])
+    """From the host's memory and back to it, as ours."""
+    device = torch.get_default_device()
 
     def job(model: nn.Module, bfloat16: bool, compile: bool) -> Job:
         dtype = torch.bfloat16 if bfloat16 else torch.float32
-        model, given = model.eval().to(dtype), [tensor.to(dtype) for tensor in inputs]
-        forward = torch.no_grad()(torch.compile(model, dynamic=False) if compile else model)
+        model, given = model.eval().to(dtype), [torch.from_numpy(array).to(dtype) for array in batch[:2]]
+        forward = torch.no_grad()(_compiled(model) if compile else model)
+
+        def predict() -> torch.Tensor:
+            return forward(*(tensor.to(device) for tensor in given)).cpu()
+
         # Freezing folds batch norm and packs the weights once. It happens in the first call.
         with torch._inductor.config.patch(freezing=True):
-            forward(*given)
-        return lambda: forward(*given)
+            predict()
+        return predict
 
     torch.compiler.reset()
-    jobs = {name: job(*setting) for name, *setting in _settings(recipe, precisions, compiled)}
-    return jobs | {"ONNX Runtime": _onnx_job(recipe, inputs)}
+    return {name: job(*setting) for name, *setting in _settings(recipe, precisions, compiled)}
 
 
-def _onnx_job(recipe: Recipe, inputs: tuple[torch.Tensor, ...]) -> Job:
+def onnx_job(recipe: Recipe, batch: tuple[np.ndarray, ...]) -> Job:
+    import onnxruntime
+
+    inputs = tuple(torch.tensor(array) for array in batch[:2])
     file, names = io.BytesIO(), ["images", "sizes"]
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(Twin(recipe).eval(), inputs, file, input_names=names, dynamo=False)

@@ -51,7 +51,7 @@ def forward(compiled: bool) -> Iterator[Row]:
         for count in (1, 256):
             recipe = network()
             batch = ours.random_batch(recipe, count)
-            rivals = peers.forward_jobs(recipe, batch, BOTH, compiled)
+            rivals = peers.forward_jobs(recipe, batch, BOTH, compiled) | {"ONNX Runtime": peers.onnx_job(recipe, batch)}
             yield compare(f"{name} forward, batch {count}", ours.forward_job(recipe, batch), rivals, 2)
 
 
