@@ -122,7 +122,25 @@ def test_a_persons_labels_are_theirs_and_are_not_counted_twice(archive_of):
         ("Copepoda", "ValidatedByHuman", "The lab"): [10, 5, 5],
         ("Copepoda", "PredictedByMachine", ""): [20, 10, 10],
         ("Ceratium", "ValidatedByHuman", "The lab"): [2, 1, 1],
+        ("Ceratium", "PredictedByMachine", ""): [1, 0.5, 0.5],
     }
+
+
+def test_a_few_labels_never_pass_for_the_whole_taxon(archive_of):
+    archive = archive_of(sample("net", [16, 2, 0, 0], margin=20, by_person=[1, 2, 0, 0], **KNOWN))
+    facts = [fact for fact in archive.facts if "SDBIOL01" in fact["measurementTypeID"]]
+    assert [(fact["measurementValue"], fact["measurementRemarks"]) for fact in facts] == [
+        ("0.5", dwca.ONLY_A_PART),
+        ("1", ""),
+        ("7.5", "estimate, with a 95% interval of 0 to 17.5"),
+    ]
+
+
+@pytest.mark.parametrize(("by_person", "quantities"), [(1, ["OCOUNT01"]), (90, ["OCOUNT01", "SDBIOL01", "CVOLUKNB"])])
+def test_an_unsuited_sample_has_concentrations_only_if_a_person_labelled_it_all(archive_of, by_person, quantities):
+    odd = sample("odd", [90, 0, 0, 0], by_person=[by_person, 0, 0, 0], unsuited=True, **KNOWN)
+    archive = archive_of(odd, diameter=lambda labels: 0 * labels + 1000)
+    assert list(measured(archive, "odd:copepods:ValidatedByHuman")) == quantities
 
 
 def test_what_is_missing_is_empty_and_named(archive_of, capsys):

@@ -84,11 +84,14 @@ ABUNDANCE = _quantity(f"Abundance {_IN_WATER}", "SDBIOL01", "Number per cubic me
 BIOVOLUME_IN_WATER = _quantity(f"Biovolume {_IN_WATER}", "CVOLUKNB", "Cubic millimetres per cubic metre", "CMCM")
 VOLUME = _quantity("Volume sampled of the water body", "VOLWBSMP", "Cubic metres", "MCUB")
 
+ONLY_A_PART = "only the images that a person labelled, and not the taxon's total"
+
 METHOD = (
     f"Images were classified by a neural network, with ndsb {__version__}.",
     f"Those that a person labelled are {VALIDATED}. The others are {PREDICTED}, in an occurrence of their own.",
     "Unless its remarks say otherwise, a predicted count is corrected for the classifier's mistakes,",
-    "and is left out if its 95% interval includes zero or the sample's images do not suit the classifier.",
+    "and is left out if the 95% interval of the taxon's total includes zero,",
+    "or the sample's images do not suit the classifier.",
     "So the lack of an occurrence does not show absence.",
 )
 
@@ -101,6 +104,7 @@ class Occurrence(NamedTuple):
     images: Sequence[float]  # alone, or with its interval
     per_ml: Sequence[float]  # likewise, or empty
     biovolume_per_ml: float  # cubic micrometres, or NaN
+    remark: str = ""
 
 
 def prepare(taxa: Mapping[str, Taxon], dataset: Path | None) -> Writer:
@@ -143,7 +147,8 @@ class _Archive:
         self.is_taxon = np.isin(np.arange(len(self.classes)), list(self.taxa))
 
     def occurrences(self, sample: SampleCounts) -> Iterator[Occurrence]:
-        count = np.array(sample.corrected or [sample.count]) - sample.by_person
+        total = np.array(sample.corrected or [sample.count])
+        count = total - sample.by_person
         per_ml, biovolume = np.zeros((0, len(self.classes))), np.full(len(self.classes), np.nan)
         seen_per_ml, seen_biovolume = per_ml, biovolume
         if sample.per_ml and sample.facts.millilitres:
@@ -153,11 +158,16 @@ class _Archive:
             if self.results.sizes is not None and self._has_biovolume(sample):
                 seen_biovolume = self._sums_by_person(sample, each * self.results.sizes[sample.rows, BIOVOLUME])
                 biovolume = sample.biovolume_per_ml - seen_biovolume
+        # It is the total that must be above zero, or a person's few labels would stand alone for the whole taxon.
+        # A model that does not suit the images names organisms that are not there, whatever its intervals say.
+        is_predicted = (total.min(axis=0) > 0.5) & (count[0] > 0.5) & (not sample.unsuited)
+        lacks_total = sample.unsuited and sample.by_person.sum() < len(sample.rows)
+        if lacks_total:
+            seen_per_ml, seen_biovolume = seen_per_ml[:0], np.full(len(self.classes), np.nan)
         for column in np.flatnonzero(self.is_taxon & (sample.by_person > 0)).tolist():
             seen = [sample.by_person[column]], seen_per_ml[:, column].tolist(), seen_biovolume[column]
-            yield Occurrence(column, VALIDATED, *seen)
-        # A model that does not suit the images names organisms that are not there, whatever its intervals say.
-        for column in np.flatnonzero(self.is_taxon & (count.min(axis=0) > 0.5) & (not sample.unsuited)).tolist():
+            yield Occurrence(column, VALIDATED, *seen, ONLY_A_PART if lacks_total or is_predicted[column] else "")
+        for column in np.flatnonzero(self.is_taxon & is_predicted).tolist():
             yield Occurrence(
                 column, PREDICTED, count[:, column].tolist(), per_ml[:, column].tolist(), biovolume[column]
             )
@@ -195,12 +205,12 @@ class _Archive:
                 remark = "a part of it was imaged" if (sample.factors > 1).any() else ""
                 yield [_text(sample.name), "", _number(millilitres / ML_IN_M3), remark, *VOLUME]
             for found in self.occurrences(sample):
-                ids = self._ids(sample, found)
-                yield [*ids, *_with_interval([round(count) for count in found.images]), *COUNT]
+                ids, part = self._ids(sample, found), found.remark
+                yield [*ids, *_with_interval([round(count) for count in found.images], part), *COUNT]
                 if found.per_ml:
-                    yield [*ids, *_with_interval([value * ML_IN_M3 for value in found.per_ml]), *ABUNDANCE]
+                    yield [*ids, *_with_interval([value * ML_IN_M3 for value in found.per_ml], part), *ABUNDANCE]
                 if found.biovolume_per_ml > 0:
-                    yield [*ids, _number(found.biovolume_per_ml * ML_IN_M3 / UM3_IN_MM3), "", *BIOVOLUME_IN_WATER]
+                    yield [*ids, _number(found.biovolume_per_ml * ML_IN_M3 / UM3_IN_MM3), part, *BIOVOLUME_IN_WATER]
 
     def _ids(self, sample: SampleCounts, found: Occurrence) -> tuple[str, str]:
         """They stay the same when a series grows."""
@@ -281,9 +291,9 @@ def _date(sample: Sample) -> str:
     return "/".join(moment(time).strftime(form) for time in times)
 
 
-def _with_interval(values: Sequence[float]) -> tuple[str, str]:
+def _with_interval(values: Sequence[float], otherwise: str) -> tuple[str, str]:
     value, *ends = map(_number, values)
-    return value, f"estimate, with a 95% interval of {' to '.join(ends)}" if ends else ""
+    return value, f"estimate, with a 95% interval of {' to '.join(ends)}" if ends else otherwise
 
 
 def _number(value: float, digits: int = 7) -> str:
