@@ -1,13 +1,14 @@
 """`--labels`: a person's labels, lined up with the images of a job."""
 
 from collections.abc import Collection, Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ndsb.datasets import Listing
+from ndsb.datasets import Listing, Record, UnreadableImage, fingerprint
 from ndsb.datasets.labels import SPOT_CHECK, check_ids, read_labels
 from ndsb.datasets.records import Block, expanded
 from ndsb.inference.abundance import NOT_GIVEN
@@ -31,8 +32,8 @@ def given_labels(path: Path | None, listing: Listing, ensemble: Ensemble) -> Giv
         return GivenLabels(ensemble.classes, labels, spot_checked, {})
     table = read_labels(path)
     listed = dict(_listed(listing, table))
-    check_ids(path, table, [*(record.id for record in islice(listing, 1)), *listed.values()], say)
-    found = {row: id_ for row, id_ in listed.items() if table[id_].by_person}
+    check_ids(path, table, [record.id for record in chain(islice(listing, 1), listed.values())], say)
+    found = {row: record.id for row, record in listed.items() if table[record.id].by_person}
     names = sorted({table[id_].name for id_ in found.values() if table[id_].is_class})
     classes, position_of = _as_classes(names, ensemble)
     if new := classes[len(ensemble.classes) :]:
@@ -40,15 +41,30 @@ def given_labels(path: Path | None, listing: Listing, ensemble: Ensemble) -> Giv
     for row, id_ in found.items():
         labels[row] = position_of.get(table[id_].name, UNCLASSIFIED)
         spot_checked[row] = table[id_].source == SPOT_CHECK
+    # The model knows these by heart, so they would narrow the intervals while showing none of its errors.
+    if learnt := _learnt({row: listed[row] for row in np.flatnonzero(spot_checked).tolist()}, ensemble):
+        say(
+            f"Spot checks that count only as labels, since the model learnt from their images: "
+            f"{len(learnt):,} of {spot_checked.sum():,}."
+        )
+        spot_checked[learnt] = False
     return GivenLabels(classes, labels, spot_checked, {id_: table[id_].source for id_ in found.values()})
 
 
-def _listed(listing: Listing, ids: Collection[str]) -> Iterator[tuple[int, str]]:
-    """The row of each of these ids. Only the blocks that may hold one are opened."""
+def _learnt(records: dict[int, Record], ensemble: Ensemble) -> list[int]:
+    prints = {}
+    for row, record in records.items():
+        with suppress(UnreadableImage):
+            prints[row] = fingerprint(record.read(), None if record.sample else record.time)
+    return list(compress(prints, ensemble.has_learnt(np.array([*prints.values()])))) if prints else []
+
+
+def _listed(listing: Listing, ids: Collection[str]) -> Iterator[tuple[int, Record]]:
+    """The row and record of each of these ids. Only the blocks that may hold one are opened."""
     samples = {id_.rpartition("_")[0] for id_ in ids}
     for first_row, item in listing.rows():
         if not isinstance(item, Block) or item.sample in samples:
-            yield from ((row, record.id) for row, record in enumerate(expanded([item]), first_row) if record.id in ids)
+            yield from ((row, record) for row, record in enumerate(expanded([item]), first_row) if record.id in ids)
 
 
 def _as_classes(names: list[str], ensemble: Ensemble) -> tuple[list[str], dict[str, int]]:

@@ -15,10 +15,11 @@ from tiny_run import CLASSES, COLUMNS, probabilities, read_table, tiny_run, vari
 
 from ndsb.datasets import UnreadableImage, listing
 from ndsb.datasets.sources import ifcb
-from ndsb.inference.ensemble import Ensemble
+from ndsb.inference.ensemble import Ensemble, load_ensemble
 from ndsb.model.calibration import FeatureStatistics
 from ndsb.predict import main
 from ndsb.prediction import job, pages, results
+from ndsb.prediction.given_labels import given_labels
 
 EMPTY_BIN = "D20200102T000000_IFCB001"
 
@@ -213,6 +214,18 @@ def test_a_persons_labels_replace_the_models_in_every_format_and_reach_the_count
     counts = {row["class"]: int(row["count"]) for row in rows_of(tmp_path / "counts.csv") if row["sample"] == NEW_BIN}
     assert Counter(counts) == Counter(expected)
     assert seen[NEW_BIN].spot_checked.tolist() == [False, False, True, False, False, False]
+
+
+def test_a_spot_check_of_a_learnt_image_is_only_a_label(tiny, tmp_path, capsys):
+    ids = [record.id for record in listing.list_images([tiny.data], labelled=False)]
+    with (tmp_path / "mine.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["image", "label", "source"], *([id_, "a,b", "spot_check"] for id_ in ids)])
+    images = listing.list_images([tiny.data], labelled=False)
+    given = given_labels(tmp_path / "mine.csv", images, load_ensemble([tiny.run]))
+    held_out = {row[0].removeprefix("'") for row in read_table(tiny.run / "validation.csv")[1]}
+    assert held_out <= {id_ for id_, is_check in zip(ids, given.spot_checked, strict=True) if is_check}
+    assert (~given.spot_checked).sum() == len(tiny.model.fingerprints) and (given.labels == 2).all()
+    assert f"{len(tiny.model.fingerprints)} of 36" in capsys.readouterr().err
 
 
 def test_only_the_changed_rows_of_an_edited_result_are_a_persons(model, bins, tmp_path):
