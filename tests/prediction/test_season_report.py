@@ -173,3 +173,8 @@ def test_chromium_shows_a_long_season_with_its_names_as_text(tmp_path):
     assert len(seen["pictures"]) == 125 and min(seen["pictures"]) > 0
     assert len(seen["drawn"]) == 25 and min(seen["drawn"]) > 300
     assert (seen["foreign"], seen["overflow"]) == (0, [False, False])
+
+
+def test_the_season_lasts_until_its_last_sample_ends(tmp_path):
+    month = sample("2020-01", [9, 0], time=NEW_YEAR_2020, end=NEW_YEAR_2020 + 16 * DAY)
+    assert "1 January 2020 to 17 January 2020" in words(page_of(tmp_path, finished_job(["a"], [month])))

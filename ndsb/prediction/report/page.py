@@ -84,7 +84,7 @@ def write_report(path: Path, results: Results) -> None:
         has_bars=1 < len(season.samples) <= MOST_SAMPLES_WITH_BARS,
         leading=np.argsort(-season.shares, axis=1, kind="stable")[:, :CLASSES_NAMED_IN_A_SAMPLE].tolist(),
         fold=SAMPLES_IN_A_FOLD,
-        span=np.sort(season.times[np.isfinite(season.times)]),
+        span=sorted(time for own in season.samples for time in (own.facts.time, own.facts.end) if time is not None),
         moment=moment,
         figure=_figure,
     )
