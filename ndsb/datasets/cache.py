@@ -35,6 +35,10 @@ ENTRY_PATTERN = "[0-9a-f]" * 64
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute()
+
+
 def open_cached(
     paths: Sequence[Path], records: list[Record], preprocessing: Preprocessing, progress: bool
 ) -> tuple[Index, IO[bytes]]:
@@ -45,7 +49,7 @@ def open_cached(
     if not paths:
         pixels = io.BytesIO()
         return _preprocess(records, preprocessing, pixels, progress), pixels
-    root = Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute() / "datasets"
+    root = cache_root() / "datasets"
     sources = [str(path.resolve()) for path in paths]
     stamp = _hash([_code_version(), [(r.id, r.label, r.sample, r.time, r.stamp) for r in records]])
     # Changed images get a new folder: a run may have the old one open, and then Windows cannot replace it.

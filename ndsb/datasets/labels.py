@@ -29,6 +29,10 @@ class Label(NamedTuple):
     def is_class(self) -> bool:
         return self.name != UNCLASSIFIED_NAME
 
+    def replaces(self, earlier: "Label") -> bool:
+        """Of an image's several rows, a person's wins, and a spot check stays one."""
+        return self.by_person and earlier.source != SPOT_CHECK
+
 
 def is_no_label(cell: str) -> bool:
     return is_missing(cell) or cell.lower() == UNCLASSIFIED_NAME
@@ -50,7 +54,7 @@ def label_of(cell: str, model_label: str = "", source: str = "") -> Label | None
 
 
 def read_labels(path: Path) -> dict[str, Label]:
-    """The label of each id that has one. Of an image's several rows, a person's wins."""
+    """The label of each id that has one."""
     if not path.exists() or path.is_dir():
         raise UserError(f"{path} is not a file. Name a table with the columns image and label.")
     labels: dict[str, Label] = {}
@@ -70,7 +74,7 @@ def read_labels(path: Path) -> dict[str, Label]:
             earlier = labels.setdefault(id_, label)
             if earlier.by_person == label.by_person and earlier.name != label.name:
                 raise table.mistake(f"{id_} is {earlier.name} further up, and {label.name} here. Keep one row")
-            if label.by_person and earlier.source != SPOT_CHECK:
+            if label.replaces(earlier):
                 labels[id_] = label
     return labels
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import platformdirs
-
+from ndsb.datasets.cache import cache_root
 from ndsb.inference.ensemble import Ensemble, load_ensemble
 from ndsb.model import members_of, model_file
 from ndsb.support.files import source_hash
@@ -50,9 +49,8 @@ class Job:
 
     @cached_property
     def _folder(self) -> Path:
-        cache = Path(os.environ.get("NDSB_CACHE") or platformdirs.user_cache_dir("ndsb")).absolute()
         # Users may share a cache, but never a catalogue, which is a pickle.
-        folder = cache / f"review-{_hash(str(Path.home()), *(str(path.resolve()) for path in self.inputs))}"
+        folder = cache_root() / f"review-{_hash(str(Path.home()), *(str(path.resolve()) for path in self.inputs))}"
         folder.mkdir(0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)  # This fails if someone else made it.
         return folder

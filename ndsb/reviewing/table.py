@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from filelock import FileLock, Timeout
 
-from ndsb.datasets.labels import ADVICE, ID_COLUMNS, LABEL_COLUMNS, SPOT_CHECK, Label, is_header, label_of, read_labels
+from ndsb.datasets.labels import ADVICE, ID_COLUMNS, LABEL_COLUMNS, Label, is_header, label_of, read_labels
 from ndsb.errors import UserError
 from ndsb.support.files import delete_partials, replacing, write_bytes
 from ndsb.support.own_results import HIDDEN_FOLDER
@@ -104,10 +104,9 @@ class LabelTable:
                 continue
             if self._row_of.setdefault(id_, place := len(self._rows) - 1) != place:
                 self._repeats.setdefault(id_, []).append(place)
-            if label := label_in(cells[label_at], cells[model_at], cells[source_at]):
-                earlier = self.labels.setdefault(id_, label)
-                if earlier is not label and label.by_person and earlier.source != SPOT_CHECK:
-                    self.labels[id_] = label
+            label = label_in(cells[label_at], cells[model_at], cells[source_at])
+            if label and label.replaces(self.labels.setdefault(id_, label)):
+                self.labels[id_] = label
 
     def _with_label(self, row: bytes, id_: str, label: Label | None) -> bytes:
         """A row that is left with nothing but its id goes."""
