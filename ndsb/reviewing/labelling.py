@@ -125,9 +125,10 @@ class Labelling:
         changed = {id_: after.get(id_) for id_ in before.keys() | after.keys() if before.get(id_) != after.get(id_)}
         self._follow(changed)
         text = f"Another program saved {self.table.path.name}"
-        if lost := {id_: before[id_] for id_, label in changed.items() if not label and before[id_].by_person}:
+        ours = {id_: own for id_ in changed if (own := before.get(id_)) and own.by_person}
+        if lost := {id_: own for id_, own in ours.items() if self._is_step_back(id_, changed[id_])}:
             text = f"{text} without the labels of {_images(len(lost))}"
-            self.history.append(Decision(self.version, text, lost, dict.fromkeys(lost), self.added))
+            self.history.append(Decision(self.version, text, lost, {id_: changed[id_] for id_ in lost}, self.added))
             return f"{text}. Undo brings them back."
         return f"{text}, and its changes are taken over." if changed else None
 
@@ -142,6 +143,10 @@ class Labelling:
             raise UserError(f"In a table, “{name}” means that there is no label. Choose another name.")
         same = (own for own in self.in_use() if own.casefold() == label.name.casefold() and own != ignoring)
         return next(same, label.name)
+
+    def _is_step_back(self, id_: str, label: Label | None) -> bool:
+        """To no label, to a model's, or to one that a decision has replaced."""
+        return not (label and label.by_person) or any(own.before.get(id_) == label for own in self.history)
 
     def _stated_as(self, name: str) -> np.ndarray:
         return np.flatnonzero((self.classes == self.position(name)) & (self._stated == self.classes))

@@ -52,6 +52,16 @@ def test_each_job_can_be_done_in_a_browser(tmp_path, tmp_path_factory):
         name("first")
         assert set(shown()) == set(pile) - set(part)
 
+        # Neither a double click nor a name inside another gives a label that was not meant.
+        before = read_labels(labels)
+        press(" ")
+        name("irs")
+        assert list(given("picked").values()) == ["irs"]
+        press("Control+z", "Escape")
+        rest = shown()
+        page.dispatch_event("#skip", "click", {"detail": 2})
+        assert (shown(), read_labels(labels)) == (rest, before)
+
         # By mouse: more like one image, two of which start a class whose name is not markup.
         page.click("#skip")
         example = shown()[0]
@@ -75,7 +85,9 @@ def test_each_job_can_be_done_in_a_browser(tmp_path, tmp_path_factory):
         expect(page.locator("h1 em")).to_have_text(MARKUP)
         page.dblclick("#tile0")
         expect(page.locator("#closer img")).not_to_have_js_property("naturalWidth", 0)
-        press(" ", "Escape", "Enter")
+        press(" ", "Escape", *"++++++", "Enter")
+        assert given("checked") == {}  # Some lie below the edge.
+        press(*"------", "Enter")
         assert rest and given("checked") == dict.fromkeys(rest, MARKUP)
 
         # A slip is found and mended.

@@ -83,6 +83,16 @@ def test_labels_that_a_stale_spreadsheet_saved_over_can_be_had_back(review):
     assert len(read_labels(review.labels)) == 24
 
 
+def test_so_can_corrections_that_it_set_back_to_a_models_answer_or_an_earlier_label(review):
+    first, second = review.of_kind("copepod")[:2]
+    review.labels.write_bytes(stale := f"image,label,model_label\n{first},worm,worm\n{second},star,worm\n".encode())
+    review.act("label", images={first: None, second: "star"}, name="copepod")
+    review.labels.write_bytes(stale)
+    assert "without the labels of 2 images" in review.state()["notice"]["text"]
+    review.act("undo")
+    assert read_labels(review.labels) == dict.fromkeys([first, second], Label("copepod", "picked", True))
+
+
 def test_a_table_that_was_spoilt_outside_is_left_alone_until_it_is_mended(review):
     review.label(review.of_kind("copepod"), "copepod")
     whole = review.labels.read_bytes()

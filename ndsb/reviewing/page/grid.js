@@ -14,19 +14,23 @@ export class Grid {
   #element = $("#grid");
   #painting = null;
   #columns = 1;
+  #isSeenToEnd = false;
 
   constructor(onSelect) {
     this.onSelect = onSelect;
     new ResizeObserver(() => this.layOut()).observe(this.#element);
     addEventListener("pointerup", () => (this.#painting = null));
+    this.#element.onscroll = () => (this.#isSeenToEnd ||= this.#isAtEnd);
     $("#mark").onclick = () => this.toggle();
   }
 
   get chosen() { return this.images.filter((image) => this.selected.has(image)); }
   get others() { return this.images.filter((image) => !this.selected.has(image)); }
+  get #isAtEnd() { return this.#element.scrollHeight - this.#element.scrollTop - this.#element.clientHeight < PADDING[1]; }
 
   // `alone` is for the spot check: one large image, which cannot be selected.
   show(images, { selected = [], cursor = 0, alone = false }) {
+    this.#isSeenToEnd &&= images.every((image) => this.images.includes(image));
     Object.assign(this, { images, alone, selected: new Set(selected), cursor: Math.min(cursor, images.length - 1) });
     this.#element.replaceChildren(...images.map((image, place) => this.#tile(image, place)));
     if (!cursor) this.#element.scrollTop = 0;
@@ -62,6 +66,13 @@ export class Grid {
       picture.height = Math.max(1, image.height * scale);
       if (Math.min(lengths[place], lengths[place] * scale) > THUMBNAIL_SIDE) picture.src = `${wholePicture(image)}&cropped`;
     });
+  }
+
+  // Enlarged, or in a small window, some images lie below the edge. Returns whether any did.
+  scrollToUnseen() {
+    if (this.#isSeenToEnd || this.#isAtEnd) return false;
+    this.#element.scrollTop += 0.9 * this.#element.clientHeight;
+    return true;
   }
 
   select(images) {

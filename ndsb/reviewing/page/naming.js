@@ -2,6 +2,14 @@
 
 import { $, alphabetical, make, number } from "./elements.js";
 
+// Such a match comes after the new class, or typing "male" and Enter would give "female".
+const INSIDE_A_WORD = 3;
+
+function fitOf(name, wanted) {
+  if (name.startsWith(wanted)) return name === wanted ? 0 : 1;
+  return name.split(wanted).slice(0, -1).some((before) => /\P{L}$/u.test(before)) ? 2 : INSIDE_A_WORD;
+}
+
 // `classes()` gives pairs of name and count, and `likely()` the names that go first.
 export function setUpNaming({ classes, likely, onName }) {
   const box = $("#name"), list = $("#options");
@@ -9,11 +17,11 @@ export function setUpNaming({ classes, likely, onName }) {
 
   function offer() {
     const typed = box.value.trim(), wanted = typed.toLowerCase(), counts = new Map(classes()), first = likely();
-    const fit = (name) => (name.toLowerCase() === wanted ? 0 : name.toLowerCase().startsWith(wanted) ? 1 : 2);
+    const fit = (name) => fitOf(name.toLowerCase(), wanted);
     const rank = (name) => (first.includes(name) ? first.indexOf(name) : first.length);
     names = [...counts.keys()].filter((name) => name.toLowerCase().includes(wanted));
     names.sort((a, b) => fit(a) - fit(b) || rank(a) - rank(b) || alphabetical(a, b));
-    if (typed && names.every(fit)) names.push(typed);
+    if (typed && names.every(fit)) names.splice(names.filter((name) => fit(name) < INSIDE_A_WORD).length, 0, typed);
     list.replaceChildren(...names.map((name, place) => {
       const count = make("small", {}, counts.has(name) ? number(counts.get(name)) : "new class");
       return make("li", { id: `option${place}`, role: "option", onclick: () => give(name) }, make("span", {}, name), count);

@@ -123,6 +123,7 @@ const name = step(async (typed) => {
 });
 
 const accept = step(async () => {
+  if (grid.scrollToUnseen()) return tell("There are more images on this screen. Look them over, then accept.");
   if (wish.job !== "mend") return label(grid.others, screen.name, SOURCES[wish.job], grid.chosen);
   await act({ do: "keep", images: asShown(grid.others) });
   await goOn(grid.chosen);
@@ -373,8 +374,10 @@ function onKey(event) {
 }
 addEventListener("keydown", (event) => onKey(event) === "theirs" || event.preventDefault());
 addEventListener("pointerdown", () => document.body.classList.remove("by-keys"));
+// A double click's second half would decide on the next screen, unseen.
+$("footer").addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.stopPropagation(), true);
 // After a click, Enter and Space belong to the images again, not to that button.
-addEventListener("click", (event) => event.detail && event.target.closest("button") && !$("dialog[open]") && $("#grid").focus());
+addEventListener("click", (event) => event.detail && event.target.closest("button") && !$("dialog[open]") && $("#grid").focus(), true);
 
 async function keepUp() {
   try {
