@@ -143,15 +143,19 @@ class Results:
 
     @cached_property
     def unsuited(self) -> list[Path]:
-        """The inputs that do not suit the model. That is the same at any rank."""
-        model = self.ensemble.fine if isinstance(self.ensemble, RankedEnsemble) else self.ensemble
+        """The inputs that do not suit the model."""
         unsuited, start = [], 0
         for path, count in self.listing.counts.items():
             rows, start = slice(start, start + count), start + count
-            decisions = self.saved.decisions[rows][self.is_readable[rows]]
-            if not suits_model(model, decisions["likeliest"], decisions["probability"], decisions["novelty"]):
+            if not self._suit_model(rows):
                 unsuited.append(path)
         return unsuited
+
+    def _suit_model(self, rows: slice | np.ndarray) -> bool:
+        """That is the same at any rank."""
+        model = self.ensemble.fine if isinstance(self.ensemble, RankedEnsemble) else self.ensemble
+        decisions = self.saved.decisions[rows][self.is_readable[rows]]
+        return suits_model(model, decisions["likeliest"], decisions["probability"], decisions["novelty"])
 
     @cached_property
     def pools(self) -> list[Pool]:
@@ -180,7 +184,7 @@ class Results:
             biovolumes=None if self.sizes is None or lacks_scale else np.nan_to_num(self.sizes[rows, -1]),
             rows=rows,
             unreadable=len(pool.rows) - len(rows),
-            unsuited=bool(is_unsuited[rows].any()),
+            unsuited=bool(is_unsuited[rows].any()) or not self._suit_model(rows),
             notes=[*pool.notes, *[NO_PIXEL_SIZE] * lacks_scale],
         )
 

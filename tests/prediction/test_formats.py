@@ -96,6 +96,12 @@ def test_an_input_that_is_mostly_further_off_than_its_class_usually_is_does_not_
     assert (f"do not suit the model: {tiny.data}" in capsys.readouterr().err) == warns
 
 
+def test_one_sample_that_does_not_suit_is_marked_though_its_input_suits(model, bins, tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "suits_model", lambda _, likeliest, *rest: len(likeliest) != 1)
+    assert main([bins, model(), "--out=out.csv", "--counts=counts.csv"]) == 0
+    assert {row["sample"] for row in rows_of(tmp_path / "counts.csv") if "not suit" in row["note"]} == {OLD_BIN}
+
+
 def test_each_bin_gets_a_class_file_with_its_own_scores(tiny, bins, tmp_path):
     for options in ["--format=ifcb", "--out=out"], ["--format=kaggle", "--out=scores.csv"], ["--out=labels.csv"]:
         assert main([bins, f"--model={tiny.run}", *options]) == 0

@@ -13,7 +13,7 @@ from ndsb.prediction.counts.biomass import FORMULAS, carbon_of, class_totals
 from ndsb.prediction.counts.concentration import in_the_water
 
 NOT_CORRECTED = "not corrected: the model has no calibration, or the ensemble's members share none"
-UNSUITED = "the input does not suit the model"
+UNSUITED = "the sample does not suit the model"
 
 
 class SampleAnswers(NamedTuple):
@@ -31,7 +31,7 @@ class SampleAnswers(NamedTuple):
     biovolumes: np.ndarray | None = None
     rows: np.ndarray = np.zeros(0, np.uint32)  # in the job's listing
     unreadable: int = 0  # further images, which have no answer
-    unsuited: bool = False  # whether its input does not suit the model
+    unsuited: bool = False  # whether it, or its whole input, does not suit the model
     notes: Sequence[str] = ()
 
 
