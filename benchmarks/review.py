@@ -192,10 +192,10 @@ def macro_f1(points, classes, learnt, held_out):
     return f1_score(classes[held_out], model.predict(points[held_out]), labels=present, average="macro")
 
 
-def learn(folder, work, draws):
+def learn(folder, work, options):
     ids, points, groups = described(folder, work)
     classes = np.array([truth(id_) for id_ in ids])
-    for draw in range(draws):
+    for draw in range(options.draws):
         rng = np.random.default_rng(draw)
         held_out = (rng.random(groups.max() + 1) < HELD_OUT)[groups]
         pool = np.flatnonzero(~held_out)
@@ -223,11 +223,11 @@ def within_budget(ask, spent):
     return lambda route, body: ask(route, body) if route == "screen" or spent() <= ACTIONS else None
 
 
-def sort(folder, work, _):
+def sort(folder, work, options):
     ids = described(folder, work)[0]
     with serving(listed(work, ids), work / "labels.csv") as server:
         server.wait_for_features()
-        person = Person(server, tolerance=0.05)
+        person = Person(server, tolerance=options.tolerance)
         person.work(lambda person: person.labelled >= 0.9 * len(ids), checks=lambda person: 10 + person.screens // 3)
     labels, kinds = read_labels(work / "labels.csv"), {name: kind for kind, name in person.names.items()}
     precision = np.mean([kinds[label.name] == truth(id_) for id_, label in labels.items()])
@@ -279,7 +279,8 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--draws", type=int, default=2, help="of the held-out images, for learn")
+    parser.add_argument("--tolerance", type=float, default=0.05, help="the share of strays left in a screen, for sort")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     os.environ["NDSB_CACHE"] = str(options.work / "cache")
-    globals()[options.measure](options.data, options.work, options.draws)
+    globals()[options.measure](options.data, options.work, options)

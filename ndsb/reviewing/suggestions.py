@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ndsb.reviewing.correction import Correction
 from ndsb.reviewing.labelling import NO_CLASS, NO_LABEL
 from ndsb.reviewing.space import DIMENSIONS, Space
 
@@ -9,12 +10,13 @@ MOST_EXAMPLES = 512  # of a class
 SHRINKAGE = 0.1
 SHARPNESS = 24  # A class's odds fall with this power of the squared distance.
 NOVEL = 2.5  # times the squared distance of the usual example
-SCORED_AT_ONCE = 32_768
+SCORED_AT_ONCE = 16_384
 MOST_RULED_OUT = 3
-# The log odds that a suggestion is right, from those of: the layer's own odds, the image's novelty, its distance from
-# the nearest rival, and the number of examples. Fitted to simulated sessions on ZooLake.
-TRUST, TRUST_OFFSET = np.array([0.125, -4, 3, 0.5], np.float32), -1.3
-USUAL_RIVAL, MOST_RIVALS = 0.4, 8192
+LEARNT_AT_ONCE = 2048
+# The log odds that a suggestion is right, from those of: its corrected odds, the image's novelty, and its distance
+# from the nearest rival. Fitted to simulated sessions on ZooLake and the North Sea set.
+TRUST = np.array([0.6, -2, 1.25], np.float32)
+USUAL_RIVAL, MOST_RIVALS = 0.4, 2048
 
 
 class LastLayer:
@@ -40,6 +42,10 @@ class LastLayer:
         squares += np.einsum("ij,ij->i", whitened, whitened)[:, None]
         return np.maximum(squares, 1e-3, out=squares)
 
+    def odds(self, distances: np.ndarray) -> np.ndarray:
+        """Their logarithms."""
+        return np.log(distances) * -SHARPNESS + np.log(self.counts)
+
     def left_out(self, distances: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Examples' distances to their own classes, had each not drawn the centre and the spread towards itself."""
         growth = self.counts[columns] / np.maximum(self.counts[columns] - 1, 1)
@@ -61,6 +67,7 @@ class Suggestions:
         self._fit_of, self._fits = np.zeros(count, np.int32), 0
         self._shuffled = np.random.default_rng(0).permutation(count)
         self._layer: LastLayer | None = None
+        self._correction = Correction()
 
     def fit(self, classes: np.ndarray) -> None:
         self._classes, self._fits = classes, self._fits + 1
@@ -72,6 +79,8 @@ class Suggestions:
         self._is_example[rows] = True
         self._layer = LastLayer(self._space.points[rows], classes[rows]) if len(rows) else None
         self.likeliest[~np.isin(self.likeliest, self._layer.classes if self._layer else [])] = NO_LABEL
+        if self._layer:
+            self._correct(self._layer)
         self.renew_some()
 
     def rule_out(self, rows: np.ndarray, position: int) -> None:
@@ -102,6 +111,16 @@ class Suggestions:
         self._rival[rows] = 1.02 - (points[rows] @ points[rivals].T).max(axis=1, initial=0.4)
         self.renew(rows)
 
+    def _correct(self, layer: LastLayer) -> None:
+        """From a draw of the images with a label, and of the strays without one."""
+        is_stray = (self._classes == NO_LABEL) & (self._ruled_out[:, 0] != NO_LABEL)
+        rows = np.flatnonzero(((self._classes > NO_CLASS) | is_stray) & self._space.is_ready)
+        rows = np.random.default_rng(self._fits).choice(rows, min(len(rows), LEARNT_AT_ONCE), replace=False)
+        points, labels = self._space.points[rows], self._classes[rows, None]
+        is_open = (self._ruled_out[rows, :, None] != layer.classes).all(axis=1)
+        is_possible = np.where(labels == NO_LABEL, is_open, labels == layer.classes)
+        self._correction.learn(points, layer.odds(layer.distances(points)), layer.classes, is_possible)
+
     def renew(self, rows: np.ndarray) -> None:
         self._fit_of[rows] = self._fits
         if not (layer := self._layer) or not len(rows):
@@ -111,7 +130,9 @@ class Suggestions:
         columns = np.searchsorted(layer.classes, self._classes[rows[own]])
         taught = own[self._is_example[rows[own]]], columns[self._is_example[rows[own]]]
         distances[taught] = layer.left_out(distances[taught], taught[1])
-        odds = np.log(distances) * -SHARPNESS + np.log(layer.counts)
+        odds = layer.odds(distances)
+        free = np.flatnonzero(self._classes[rows] == NO_LABEL)  # It has learnt the others' labels, right or wrong.
+        odds[free] = self._correction.corrected(self._space.points[rows[free]], odds[free], layer.classes)
         for ruled_out in self._ruled_out[rows].T:
             barred = np.flatnonzero(np.isin(ruled_out, layer.classes))
             odds[barred, np.searchsorted(layer.classes, ruled_out[barred])] = -1e9
@@ -124,5 +145,5 @@ class Suggestions:
         self.novelty[rows] = distances[each, best] / NOVEL
         odds[each, best] = -14
         against = np.exp(odds.clip(-30)).sum(axis=1)
-        evidence = TRUST @ np.log([1 / against, self.novelty[rows], self._rival[rows], layer.counts[best]])
-        self.probability[rows] = 1 / (1 + np.exp(-TRUST_OFFSET - evidence))
+        evidence = TRUST @ np.log([1 / against, self.novelty[rows], self._rival[rows]])
+        self.probability[rows] = 1 / (1 + np.exp(-evidence))
