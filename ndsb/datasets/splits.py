@@ -1,6 +1,5 @@
 """Dividing a dataset into training and validation images, with no organism on both sides."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from ndsb.datasets.dataset import Dataset
 from ndsb.datasets.files.trees import printable
 from ndsb.errors import UserError
 from ndsb.support.dates import DAY, HOUR
-from ndsb.support.wording import name_some
+from ndsb.support.wording import name_some, natural_order
 
 Sides: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp]]  # Sorted training and validation indices.
 
@@ -192,17 +191,12 @@ def _share_of_each_class(dataset: Dataset, among: np.ndarray, fraction: float, s
 def _in_shuffled_runs(dataset: Dataset, among: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each class's images in the order of their times, or else of their names, cut into runs that are shuffled."""
     times, by_class = dataset.times or [None] * len(dataset), defaultdict(list)
-    for row in sorted(among.tolist(), key=lambda row: (times[row] or 0, _by_number(dataset.ids[row]))):
+    for row in sorted(among.tolist(), key=lambda row: (times[row] or 0, natural_order(dataset.ids[row]))):
         by_class[dataset.labels[row]].append(row)
     runs = []
     for rows in by_class.values():
         runs += np.split(np.roll(rows, rng.integers(len(rows))), range(RUN, len(rows), RUN))
     return np.concatenate([runs[index] for index in rng.permutation(len(runs))])
-
-
-def _by_number(name: str) -> str:
-    """So that 9 comes before 10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def _quotas(class_sizes: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:

@@ -43,6 +43,11 @@ class SampleImages(NamedTuple):
     def has_checks(self) -> bool:
         return self.spot_checked is not None and bool(self.spot_checked.any())
 
+    def settled(self, columns: int) -> np.ndarray:
+        """Each image's label from a person, else the last column if it is blank, else NOT_GIVEN."""
+        given = np.full(len(self.novelty), NOT_GIVEN) if self.given is None else self.given
+        return np.where(is_blank(self.novelty) & (given == NOT_GIVEN), columns - 1, given)
+
 
 def estimate_counts(samples: Iterable[SampleImages], calibration: Calibration) -> Iterator[Estimate]:
     """For each sample, the images that truly belong to each class and, last, to none. `samples` is walked twice."""
@@ -128,8 +133,7 @@ class _Reading:
     def __init__(self, sample: SampleImages, fitter: MixtureFitter, known: int, columns: int) -> None:
         self.sample, self._columns = sample, columns
         blank = is_blank(sample.novelty)
-        given = np.full(len(blank), NOT_GIVEN) if sample.given is None else sample.given
-        self.settled = np.where(blank & (given == NOT_GIVEN), columns - 1, given)
+        self.settled = sample.settled(columns)
         everything = np.arange(len(blank))
         self._in_memory = floored(sample.probabilities[everything]) if 0 < len(blank) <= CHUNK else None
         self.likeliest = np.zeros(len(blank), int)

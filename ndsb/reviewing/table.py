@@ -9,11 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 
-from filelock import FileLock, Timeout
-
 from ndsb.datasets.labels import ADVICE, ID_COLUMNS, LABEL_COLUMNS, Label, is_header, label_of, read_labels
 from ndsb.errors import UserError
-from ndsb.support.files import delete_partials, replacing, write_bytes
+from ndsb.support.files import delete_partials, lock_or_refuse, replacing, write_bytes
 from ndsb.support.own_results import HIDDEN_FOLDER
 from ndsb.support.tables import Table, as_text, decoded, from_text
 
@@ -134,11 +132,7 @@ def opening_table(path: Path) -> Iterator[LabelTable]:
         raise UserError(f"{path} cannot be written. Change its permissions, or choose another --labels.")
     lock = hidden_file(path, "lock")
     lock.parent.mkdir(exist_ok=True)
-    try:
-        held = FileLock(lock).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another review is writing to {path}. Use its page, or end it with Ctrl-C.") from None
-    with held:
+    with lock_or_refuse(lock, f"Another review is writing to {path}.", "Use its page, or end it with Ctrl-C."):
         delete_partials(path)
         yield LabelTable(path)
 

@@ -74,12 +74,14 @@ def write_bytes(target: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def lock_or_refuse(lock: Path, refusal: str) -> AbstractContextManager[object]:
+def lock_or_refuse(
+    lock: Path, refusal: str, advice: str = "Wait for it, or choose another --out."
+) -> AbstractContextManager[object]:
     """Take a lock that the system frees if its holder is killed."""
     try:
         return FileLock(lock).acquire(blocking=False)
     except Timeout:
-        raise UserError(f"{refusal} Wait for it, or choose another --out.") from None
+        raise UserError(f"{refusal} {advice}") from None
 
 
 def file_checksum(path: Path) -> str:

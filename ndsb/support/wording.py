@@ -1,4 +1,4 @@
-"""Naming files in messages: a few of thousands, or one in a command to be typed."""
+"""Names as people read them: in order, a few of thousands, or one in a command to be typed."""
 
 import re
 import shlex
@@ -6,6 +6,11 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 NAMES_SHOWN = 5
+
+
+def natural_order(name: str) -> str:
+    """A sort key by which station 2 comes before station 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def name_some(names: Sequence[str]) -> str:

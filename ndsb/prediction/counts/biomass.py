@@ -5,7 +5,7 @@ import numpy as np
 from ndsb.datasets.taxonomy import DIATOM, PROTIST
 from ndsb.inference.abundance import CHUNK, NOT_GIVEN, SampleImages
 from ndsb.inference.mixture import LEAST_PROBABILITY, floored
-from ndsb.model.calibration import is_blank, is_novel
+from ndsb.model.calibration import is_novel
 
 FORMULAS = (DIATOM, PROTIST)
 LARGE_DIATOM = 3000  # cubic micrometres
@@ -25,8 +25,7 @@ def class_totals(images: SampleImages, counts: np.ndarray, amounts: np.ndarray) 
     Images are shared among the classes by their probabilities, scaled until each class has its count.
     """
     width = len(counts)
-    given = np.full(len(images.novelty), NOT_GIVEN) if images.given is None else images.given
-    settled = np.where(is_blank(images.novelty) & (given == NOT_GIVEN), width - 1, given)
+    settled = images.settled(width)
     is_settled, rows = settled != NOT_GIVEN, np.flatnonzero(settled == NOT_GIVEN)
     labels = settled[is_settled] % width
     totals = np.array([np.bincount(labels, amount[is_settled], width) for amount in amounts], float)

@@ -1,6 +1,5 @@
 """A job's samples as tables, with a row for each sample and a column for each class."""
 
-import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from ndsb.datasets.labels import UNCLASSIFIED_NAME
 from ndsb.datasets.samples import MILLILITRES_IN
 from ndsb.inference.abundance import Estimate
 from ndsb.prediction.counts.samples import Counts, SampleCounts
+from ndsb.support.wording import natural_order
 
 UNIT_NAMES = {"ml": "mL", "l": "L", "m3": "m³"}
 MOST_UNCLASSIFIED_SHARE, MOST_UNREADABLE_SHARE = 0.5, 0.01
@@ -114,8 +114,7 @@ def _as_shares(rows: list[np.ndarray]) -> np.ndarray:
 
 
 def _natural_name(sample: SampleCounts) -> str:
-    """Station 2 comes before station 10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), sample.name)
+    return natural_order(sample.name)
 
 
 def _time(sample: SampleCounts) -> float:
