@@ -34,6 +34,13 @@ def ctrl_c_is_heard():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    from tiny_run import tiny_run  # Here, so that tests without a model do not wait for PyTensor.
+
+    return tiny_run(tmp_path_factory.getbasetemp())
+
+
 @pytest.fixture(params=["c", "numba", "jax"])
 def backend(request):
     if request.param == "c" and not shutil.which("g++"):

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
-from tiny_run import CLASSES, LAYERS, assert_same, probabilities, tiny_run, variant
+from tiny_run import CLASSES, LAYERS, assert_same, probabilities, variant
 from uncompiled import run_uncompiled
 
 import ndsb
@@ -29,11 +29,6 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "estimator.md").rea
 LINEAR = {"network": "layers", "layers": [{"type": "logistic"}], "side": 8, "learning_rate": 0.05}
 GREY = np.random.default_rng(0).integers(0, 256, (9, 7), np.uint8)
 COLOUR = np.dstack([GREY, GREY // 2, np.ones_like(GREY)])
-
-
-@pytest.fixture
-def tiny(tmp_path_factory):
-    return tiny_run(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture

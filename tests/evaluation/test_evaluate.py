@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
+from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, variant
 
 from ndsb import predict
 from ndsb.datasets import Preprocessing, fingerprint
@@ -12,11 +12,6 @@ from ndsb.evaluate import main
 from ndsb.model.calibration import Calibration, FeatureStatistics
 from ndsb.support.run_files import SCORE_FILES
 from ndsb.support.tables import writing_table
-
-
-@pytest.fixture
-def tiny(tmp_path_factory):
-    return tiny_run(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from PIL import Image
-from tiny_run import probabilities, tiny_run, variant
+from tiny_run import probabilities, variant
 from uncompiled import run_uncompiled
 
 from ndsb import export, layers, predict
@@ -60,11 +60,6 @@ RECIPES = {
 @pytest.fixture
 def uncompiled(monkeypatch):
     run_uncompiled(monkeypatch)
-
-
-@pytest.fixture
-def tiny(tmp_path_factory):
-    return tiny_run(tmp_path_factory.getbasetemp())
 
 
 def random_model(source, way):

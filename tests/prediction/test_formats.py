@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from instrument_files import NEW_BIN, OLD_BIN, flat, write_bin, write_ecotaxa
 from PIL import Image
-from tiny_run import CLASSES, COLUMNS, probabilities, read_table, tiny_run, variant
+from tiny_run import CLASSES, COLUMNS, probabilities, read_table, variant
 
 from ndsb.datasets import UnreadableImage, listing
 from ndsb.datasets.sources import ifcb
@@ -22,11 +22,6 @@ from ndsb.prediction import job, pages, results
 from ndsb.prediction.given_labels import given_labels
 
 EMPTY_BIN = "D20200102T000000_IFCB001"
-
-
-@pytest.fixture
-def tiny(tmp_path_factory):
-    return tiny_run(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from systems import KILLED, symlink
-from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, tiny_run, variant
+from tiny_run import CLASSES, COLUMNS, assert_same, probabilities, read_table, variant
 
 from ndsb import augment
 from ndsb.datasets import Preprocessing
@@ -46,11 +46,6 @@ def add(*arguments, add=saved_answers.SavedAnswers.add, calls=itertools.count())
 pages.IMAGES_IN_A_PAGE, saved_answers.SavedAnswers.add, job._CODE_DIGEST = 5, add, ""
 predict.main(sys.argv[1:])
 """
-
-
-@pytest.fixture
-def tiny(tmp_path_factory):
-    return tiny_run(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture

@@ -1,21 +1,10 @@
 import shutil
 
 import pytest
-from reviews import KINDS, cruise, kind_of, pretrained, reviewing
+from reviews import KINDS, kind_of, pretrained, reviewing
 
 from ndsb.datasets import generate, list_images, read_labels, select_images
 from ndsb.reviewing import suggestions
-
-
-@pytest.fixture
-def data(tmp_path_factory):
-    return cruise(tmp_path_factory.getbasetemp())
-
-
-@pytest.fixture
-def review(data, tmp_path):
-    with reviewing(data, tmp_path / "labels.csv") as review:
-        yield review
 
 
 def test_piles_are_of_one_kind_and_what_they_teach_reaches_train_and_predict(review, data):

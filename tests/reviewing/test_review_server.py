@@ -9,22 +9,11 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from reviews import SECRET, cruise, made_up_features, reviewing, running
+from reviews import SECRET, made_up_features, reviewing, running
 
 from ndsb.datasets import read_labels
 from ndsb.review import main
 from ndsb.reviewing.job import Job
-
-
-@pytest.fixture
-def data(tmp_path_factory):
-    return cruise(tmp_path_factory.getbasetemp())
-
-
-@pytest.fixture
-def review(data, tmp_path):
-    with reviewing(data, tmp_path / "labels.csv") as review:
-        yield review
 
 
 @pytest.mark.parametrize(

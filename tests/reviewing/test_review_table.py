@@ -2,19 +2,12 @@ import errno
 from pathlib import Path
 
 import pytest
-from reviews import cruise, reviewing
 
 from ndsb.datasets.labels import Label, read_labels
 from ndsb.errors import UserError
 from ndsb.reviewing.table import opening_table
 
 PILE = Label("Cératium", "pile", True)
-
-
-@pytest.fixture
-def review(tmp_path_factory, tmp_path):
-    with reviewing(cruise(tmp_path_factory.getbasetemp()), tmp_path / "labels.csv") as review:
-        yield review
 
 
 @pytest.mark.parametrize(

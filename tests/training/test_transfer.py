@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from tiny_run import LAYERS, probabilities, tiny_run, variant
+from tiny_run import LAYERS, probabilities, variant
 
 from ndsb.datasets import Preprocessing, generate, load_dataset, matches, select_images
 from ndsb.errors import UserError
@@ -18,11 +18,6 @@ from ndsb.train import main
 from ndsb.training import train
 from ndsb.training.batches import Batches
 from ndsb.training.step import compile_train
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    return tiny_run(tmp_path_factory.getbasetemp())
 
 
 def student(data, out, resume=False, **settings):
